@@ -1,0 +1,56 @@
+"""Maximum-entropy models on JAX: how much information they capture, and how surely.
+
+Names load on first use, so importing this package loads neither JAX nor pandas.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from jaxinfo.errors import BootstrapWarning, DataError, EstimationError
+
+if TYPE_CHECKING:
+    from jaxinfo import core, datasets, measures, schemes
+    from jaxinfo.data.wide import wide_to_long
+    from jaxinfo.models.hauser.any_model import information_test
+    from jaxinfo.models.hauser.comparisons import compare_models, information_ladder
+    from jaxinfo.models.logit.fits import fit_logit
+    from jaxinfo.models.resampling.any_statistic import bootstrap
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "BootstrapWarning",
+    "DataError",
+    "EstimationError",
+    "bootstrap",
+    "compare_models",
+    "core",
+    "datasets",
+    "fit_logit",
+    "information_ladder",
+    "information_test",
+    "measures",
+    "schemes",
+    "wide_to_long",
+]
+
+_HOMES = {
+    "bootstrap": "models.resampling.any_statistic",
+    "compare_models": "models.hauser.comparisons",
+    "fit_logit": "models.logit.fits",
+    "information_ladder": "models.hauser.comparisons",
+    "information_test": "models.hauser.any_model",
+    "wide_to_long": "data.wide",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"jaxinfo.{_HOMES[name]}"), name)
+    if name in __all__:
+        return importlib.import_module(f"jaxinfo.{name}")
+    raise AttributeError(f"module 'jaxinfo' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,38 @@
+"""The pure, jitted functions under every model, for use inside your own `jit`, `vmap` and `grad`.
+
+Arrays go in and pytrees come out. They follow their inputs' dtype, print nothing, and report
+failure as a `Status` code.
+"""
+
+from jaxinfo.core.design import Design, make_design, utilities
+from jaxinfo.core.hauser import Evidence, evidence
+from jaxinfo.core.indices import Information, information
+from jaxinfo.core.objective import (
+    Problem,
+    dual,
+    dual_gradient,
+    dual_hessian,
+    log_probabilities,
+    probabilities,
+)
+from jaxinfo.core.solver import Solution, solve
+from jaxinfo.core.status import Status
+
+__all__ = [
+    "Design",
+    "Evidence",
+    "Information",
+    "Problem",
+    "Solution",
+    "Status",
+    "dual",
+    "dual_gradient",
+    "dual_hessian",
+    "evidence",
+    "information",
+    "log_probabilities",
+    "make_design",
+    "probabilities",
+    "solve",
+    "utilities",
+]

@@ -1,0 +1,122 @@
+"""The one iteration loop, and Newton's method as an optax transformation."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+from jax.scipy.linalg import cho_solve
+
+
+class Point(NamedTuple):
+    """An objective evaluated at some parameters.
+
+    Attributes:
+        value, gradient: of the objective.
+        done: whether to stop here.
+        hints: further keyword arguments for the optimiser's update.
+        notes: whatever else the caller wants back, or wants at the next point.
+    """
+
+    value: Array
+    gradient: Array
+    done: Array
+    hints: dict[str, Array]
+    notes: Any
+
+
+class Descent(NamedTuple):
+    """Where a run of `minimize` ended, and how many points it evaluated."""
+
+    parameters: Array
+    point: Point
+    steps: Array
+
+
+def minimize(
+    evaluate: Callable[[Array, Any], Point],
+    start: Array,
+    notes: Any,
+    optimizer: optax.GradientTransformation,
+    *,
+    max_steps: int,
+    value_fn: Callable[[Array], Array] | None = None,
+    state: optax.OptState | None = None,
+    lanes: str | None = None,
+) -> Descent:
+    """Step `optimizer` from `start` until `evaluate` says that it is done.
+
+    Args:
+        evaluate: takes parameters and the notes of the point before.
+        notes: the notes handed to the first evaluation.
+        value_fn: the objective alone, for optimisers that search along a line.
+        state: the optimiser's state, if it is not to start afresh.
+        lanes: the name of an enclosing `vmap` axis. Its lanes then step together, finished ones
+            standing still, which keeps the optimiser's counters scalar and its memory cheap.
+    """
+    optimizer = optax.with_extra_args_support(optimizer)
+    evaluate = jax.jit(evaluate)  # traced once, for its shapes and for the loop
+    like = jax.eval_shape(evaluate, start, notes)
+    blank = jax.tree.map(lambda a: jnp.zeros(a.shape, a.dtype), like)._replace(notes=notes)
+
+    def unfinished(carry: tuple[Descent, Array, optax.OptState]) -> Array:
+        going = ~carry[0].point.done & (carry[0].steps < max_steps)
+        return going if lanes is None else jax.lax.pmax(going.astype(jnp.int32), lanes) > 0
+
+    def step(carry: tuple[Descent, Array, Any]) -> tuple[Descent, Array, optax.OptState]:
+        last, parameters, state = carry
+        point = evaluate(parameters, last.point.notes)
+        updates, state = optimizer.update(
+            point.gradient,
+            state,
+            parameters,
+            value=point.value,
+            grad=point.gradient,
+            value_fn=value_fn,
+            **point.hints,
+        )
+        reached = Descent(parameters, point, last.steps + 1)
+        if lanes is not None:
+            reached = optax.tree.where(last.point.done, last, reached)
+        return reached, parameters + jnp.where(reached.point.done, 0, updates), state
+
+    state = optimizer.init(start) if state is None else state
+    return jax.lax.while_loop(
+        unfinished, step, (Descent(start, blank, jnp.int32(0)), start, state)
+    )[0]
+
+
+def damped_factor(hessian: Array, gradient: Array) -> Array:
+    """The Cholesky factor of the Hessian, damped so that it exists far from the optimum too.
+
+    The squared gradient has the Hessian's units and vanishes at the optimum, so the damping
+    depends on no attribute's scale and keeps Newton's quadratic convergence.
+    """
+    curvature = jnp.diag(hessian)
+    damping = 0.01 * gradient**2 + 500 * jnp.finfo(hessian.dtype).eps * curvature
+    return jnp.linalg.cholesky(hessian + jnp.diag(jnp.where(damping > 0, damping, 1)))
+
+
+def newton() -> optax.GradientTransformationExtraArgs:
+    """Newton steps with backtracking. Its update takes the Hessian's Cholesky `factor`."""
+    search = optax.scale_by_backtracking_linesearch(
+        max_backtracking_steps=40, decrease_factor=0.3, increase_factor=1e30
+    )
+
+    def update(
+        updates: Array,
+        state: optax.OptState,
+        params: Array,
+        *,
+        factor: Array,
+        value: Array,
+        **objective: Any,
+    ) -> tuple[optax.Updates, optax.OptState]:
+        # Near the optimum a good step changes the value by less than its rounding error.
+        slack = jnp.finfo(value.dtype).eps ** (2 / 3) * (1 + jnp.abs(value))
+        direction = -cho_solve((factor, True), updates)
+        return search.update(direction, state, params, value=value + slack, **objective)
+
+    return optax.GradientTransformationExtraArgs(search.init, update)

@@ -1,0 +1,167 @@
+"""Attributes of cases and alternatives, and the linear maps between them and the multipliers."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import chex
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxinfo.measures.compiling import compiled
+
+# Work arrays hold about this many numbers: cache-sized on a CPU, enough to fill a GPU.
+_BLOCK_NUMBERS = {"cpu": 2**18}
+_ACCELERATOR_BLOCK_NUMBERS = 2**26
+
+
+class Design(NamedTuple):
+    """Attributes of n cases over J alternatives. Build one with `make_design`.
+
+    Multipliers are ordered: one per generic attribute; J − 1 per individual attribute (the
+    first alternative is the reference); J per specific attribute.
+
+    Attributes:
+        generic: (n, J, G), attributes whose multiplier is shared by the alternatives.
+        individual: (n, A), attributes of the case. A column of ones gives the constants.
+        specific: (n, J, S), attributes with a multiplier for each alternative.
+        log_prior: (n, J), normalised within each case; −inf where unavailable.
+    """
+
+    generic: Any
+    individual: Any
+    specific: Any
+    log_prior: Any
+
+    @property
+    def size(self) -> int:
+        """The number of multipliers."""
+        _, alternatives, generic = self.generic.shape
+        individual, specific = self.individual.shape[-1], self.specific.shape[-1]
+        return generic + individual * (alternatives - 1) + specific * alternatives
+
+    def split(self, multipliers: Array) -> tuple[Array, Array, Array]:
+        """Multipliers as (G,), (A, J − 1) and (S, J), keeping any trailing axes."""
+        _, alternatives, generic = self.generic.shape
+        individual, specific = self.individual.shape[-1], self.specific.shape[-1]
+        end, rest = generic + individual * (alternatives - 1), multipliers.shape[1:]
+        return (
+            multipliers[:generic],
+            multipliers[generic:end].reshape(individual, alternatives - 1, *rest),
+            multipliers[end:].reshape(specific, alternatives, *rest),
+        )
+
+
+@compiled()
+def make_design(
+    generic: Array | None = None,
+    *,
+    individual: Array | None = None,
+    specific: Array | None = None,
+    prior: Array | None = None,
+) -> Design:
+    """A `Design` from whichever attributes the model has.
+
+    Args:
+        generic: (n, J, G).
+        individual: (n, A).
+        specific: (n, J, S).
+        prior: (n, J), non-negative, zero where unavailable; uniform by default. A model with
+            only individual attributes needs it, since nothing else gives J.
+    """
+    by_alternative = [part for part in (generic, specific, prior) if part is not None]
+    assert by_alternative, "give generic, specific or prior, so that J is known"
+    chex.assert_equal_shape_prefix(by_alternative, 2)
+    shape = by_alternative[0].shape[:2]
+    dtype = jnp.result_type(float, *by_alternative, *([] if individual is None else [individual]))
+
+    def filled(part: Array | None, leading: tuple[int, ...]) -> Array:
+        part = jnp.zeros((*leading, 0), dtype) if part is None else part.astype(dtype)
+        chex.assert_shape(part, (*leading, None))
+        return part
+
+    prior = jnp.ones(shape, dtype) if prior is None else prior.astype(dtype)
+    share = prior / prior.sum(axis=1, keepdims=True)
+    available = prior > 0
+    return Design(
+        jnp.where(available[..., None], filled(generic, shape), 0),
+        filled(individual, shape[:1]),
+        jnp.where(available[..., None], filled(specific, shape), 0),
+        jnp.where(available, jnp.log(jnp.where(available, share, 1)), -jnp.inf),
+    )
+
+
+@compiled()
+def utilities(multipliers: Array, design: Design) -> Array:
+    """β·x for every case and alternative, (n, J)."""
+    chex.assert_shape(multipliers, (design.size,))
+    generic, individual, specific = design.split(multipliers)
+    total = jnp.zeros_like(design.log_prior)
+    if generic.size:
+        total += design.generic @ generic
+    if individual.size:
+        total += jnp.pad(design.individual @ individual, ((0, 0), (1, 0)))
+    if specific.size:
+        total += jnp.sum(design.specific * specific.T[None], axis=-1)
+    return total
+
+
+def feature_sums(mass: Array, design: Design) -> Array:
+    """Σ mass·x over cases and alternatives, (K,): the transpose of `utilities`."""
+    return jnp.concatenate(
+        [
+            jnp.tensordot(mass, design.generic, 2),
+            (design.individual.T @ mass[:, 1:]).ravel(),
+            jnp.sum(mass[..., None] * design.specific, axis=0).T.ravel(),
+        ]
+    )
+
+
+@compiled()
+def case_sums(mass: Array, design: Design) -> Array:
+    """Σ mass·x over each case's alternatives, (n, K)."""
+    cases = len(mass)
+    return jnp.concatenate(
+        [
+            jnp.sum(mass[..., None] * design.generic, axis=1),
+            (design.individual[:, :, None] * mass[:, None, 1:]).reshape(cases, -1),
+            (mass[..., None] * design.specific).swapaxes(1, 2).reshape(cases, -1),
+        ],
+        axis=1,
+    )
+
+
+def take_block(by_case: Any, index: Array | int, size: int) -> Any:
+    """The index-th run of `size` cases from every array of a pytree."""
+    return jax.tree.map(lambda a: jax.lax.dynamic_slice_in_dim(a, index * size, size), by_case)
+
+
+def block_size(cases: int, width: int) -> int:
+    """Cases per block, when each takes `width` numbers of working memory."""
+    numbers = _BLOCK_NUMBERS.get(jax.default_backend(), _ACCELERATOR_BLOCK_NUMBERS)
+    most = max(1, numbers // max(1, width))
+    if cases <= most:
+        return cases
+    # A block that divides the cases leaves no remainder to compile separately.
+    most = 1 << most.bit_length() - 1
+    even = math.gcd(cases, most)
+    return even if even >= min(most, 64) else most
+
+
+def sum_over_blocks(function: Callable[[Any], Array], by_case: Any, width: int) -> Array:
+    """Add up `function` over blocks of cases, so that its working memory stays bounded."""
+    cases = len(jax.tree.leaves(by_case)[0])
+    size = block_size(cases, width)
+    if size == cases:
+        return function(by_case)
+    function = jax.jit(function)  # traced once for both uses below
+    blocks = cases // size
+    if cases % size:
+        start = function(jax.tree.map(lambda a: a[blocks * size :], by_case))
+    else:
+        like = jax.eval_shape(lambda: function(take_block(by_case, 0, size)))
+        start = jnp.zeros(like.shape, like.dtype)
+    return jax.lax.fori_loop(
+        0, blocks, lambda i, total: total + function(take_block(by_case, i, size)), start
+    )

@@ -1,0 +1,39 @@
+"""Soofi's information index (1994, sections 3.1 and 3.3)."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxinfo.core.design import Design
+from jaxinfo.core.objective import log_probabilities
+from jaxinfo.measures.compiling import compiled
+from jaxinfo.measures.shannon import mean_under
+
+
+class Information(NamedTuple):
+    """What a model's constraints say, as means per case in nats.
+
+    Attributes:
+        index: I* = KL(p:q) / (−Σ p log q), in [0, 1]. For a uniform prior q this is
+            1 − H(p)/H(q), Soofi's equation 12.
+        entropy: H(p), the uncertainty left.
+        divergence: KL(p:q), the information gained over the prior.
+        equivalent_outcomes: exp H(p), the number of equally likely outcomes as uncertain.
+    """
+
+    index: Array  # type: ignore[assignment]
+    entropy: Array
+    divergence: Array
+    equivalent_outcomes: Array
+
+
+@compiled()
+def information(multipliers: Array, design: Design, weights: Array | None = None) -> Information:
+    """The information in the model with these multipliers."""
+    log_p = log_probabilities(multipliers, design)
+    p = jnp.exp(log_p)
+    entropy = jnp.average(mean_under(p, -log_p), weights=weights)
+    cross_entropy = jnp.average(mean_under(p, -design.log_prior), weights=weights)
+    divergence = jnp.maximum(cross_entropy - entropy, 0)
+    return Information(divergence / cross_entropy, entropy, divergence, jnp.exp(entropy))

@@ -1,0 +1,143 @@
+"""The maximum-entropy dual and its derivatives (Soofi 1994, sections 2.4 and 3.1)."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxinfo.core.design import Design, case_sums, feature_sums, sum_over_blocks, utilities
+from jaxinfo.measures.compiling import compiled
+
+
+class Problem(NamedTuple):
+    """A design and the moments that its probabilities must have.
+
+    The targets θ are the weighted mean of the chosen rows plus `moments`. Give `choices` for
+    maximum likelihood, `moments` for external targets, or both to shift the sample's moments.
+
+    Attributes:
+        design: the attributes and the prior.
+        choices: (n,) positions of the chosen alternatives, or None.
+        moments: (K,) means per case, or None.
+    """
+
+    design: Design
+    choices: Any = None
+    moments: Any = None
+
+
+@compiled()
+def log_probabilities(multipliers: Array, design: Design) -> Array:
+    """log p, (n, J), where p_ij ∝ q_ij exp(β·x_ij); −inf where unavailable."""
+    return jax.nn.log_softmax(utilities(multipliers, design) + design.log_prior)
+
+
+@compiled()
+def probabilities(multipliers: Array, design: Design) -> Array:
+    """p_ij ∝ q_ij exp(β·x_ij), (n, J)."""
+    return jax.nn.softmax(utilities(multipliers, design) + design.log_prior)
+
+
+@compiled()
+def dual(multipliers: Array, problem: Problem, weights: Array) -> Array:
+    """The objective of every ME model: (1/n) Σ_i w_i log Σ_j q_ij exp(β·x_ij) − β·θ.
+
+    n is the total weight. With sample moments this is minus the mean log-likelihood, up to a
+    constant; at the optimum it is minus the mean divergence of p from the prior.
+
+    Args:
+        multipliers: β, (K,).
+        problem: the design and the targets θ.
+        weights: w, (n,).
+    """
+    utility = utilities(multipliers, problem.design)
+    losses = jax.nn.logsumexp(utility + problem.design.log_prior, axis=1)
+    if problem.choices is not None:
+        losses -= at_choices(utility, problem.choices)
+    value = weights @ losses / weights.sum()
+    return value if problem.moments is None else value - multipliers @ problem.moments
+
+
+@compiled()
+def dual_gradient(multipliers: Array, problem: Problem, weights: Array) -> Array:
+    """The fitted moments minus their targets, (K,)."""
+    mass = residuals(probabilities(multipliers, problem.design), problem.choices)
+    gradient = feature_sums(mass * weights[:, None], problem.design) / weights.sum()
+    return gradient if problem.moments is None else gradient - problem.moments
+
+
+@compiled()
+def dual_hessian(multipliers: Array, design: Design, weights: Array) -> Array:
+    """The mean covariance of the features within a case, (K, K)."""
+
+    def block_hessian(block: tuple[Design, Array, Array]) -> Array:
+        return _covariance_sum(*block)
+
+    by_case = (design, probabilities(multipliers, design), weights)
+    # A block holds at least K cases, or adding up its K × K result would dominate.
+    width = min(design.generic[0].size + 2 * design.size, 2**18 // max(1, design.size))
+    return sum_over_blocks(block_hessian, by_case, width) / weights.sum()
+
+
+@compiled()
+def case_gradients(multipliers: Array, problem: Problem) -> Array:
+    """Each case's fitted features minus its chosen ones, (n, K): minus its score."""
+    mass = residuals(probabilities(multipliers, problem.design), problem.choices)
+    return case_sums(mass, problem.design)
+
+
+def at_choices(values: Array, choices: Any) -> Array:
+    """Each case's value for its chosen alternative."""
+    return jnp.take_along_axis(values, choices[:, None], axis=1, mode="clip")[:, 0]
+
+
+def residuals(p: Array, choices: Array | None) -> Array:
+    """p − δ, where δ marks the chosen alternatives, if there are any."""
+    if choices is None:
+        return p
+    chosen = choices[:, None] == jnp.arange(p.shape[1], dtype=choices.dtype)[None]
+    return jnp.where(chosen, -_complement(p), p)
+
+
+def _complement(p: Array) -> Array:
+    """1 − p, accurate when p rounds to 1. Separation would otherwise look like an optimum."""
+    likely = p > 0.75
+    return jnp.where(likely, jnp.sum(jnp.where(likely, 0, p), axis=1, keepdims=True), 1 - p)
+
+
+def _covariance_sum(design: Design, p: Array, weights: Array) -> Array:
+    generic = design.generic.shape[-1]
+    mass = p * weights[:, None]
+    centred = design.generic - jnp.sum(p[..., None] * design.generic, axis=1, keepdims=True)
+    left = jax.vmap(feature_sums, (2, None), 1)(
+        mass[..., None] * centred, design._replace(generic=centred)
+    )
+    if generic == design.size:
+        return left
+    own = _own_covariance_sum(design._replace(generic=centred[..., :0]), p, weights)
+    return jnp.concatenate([left, jnp.concatenate([left[generic:].T, own])], axis=1)
+
+
+def _own_covariance_sum(design: Design, p: Array, weights: Array) -> Array:
+    """The block of the multipliers that belong to one alternative each."""
+    alternatives = p.shape[1]
+    individual, specific = design.individual.shape[-1], design.specific.shape[-1]
+    variance = weights[:, None] * p * _complement(p)
+    if alternatives == 2 and not specific:
+        return (design.individual * variance[:, 1:]).T @ design.individual
+    owner = jnp.concatenate(
+        [
+            jnp.tile(jnp.arange(1, alternatives), individual),
+            jnp.tile(jnp.arange(alternatives), specific),
+        ]
+    )
+    means = case_sums(p, design)
+    across = -(means * weights[:, None]).T @ means
+    # Row k holds the products of feature k with each attribute of k's own alternative.
+    spread = case_sums(variance, design)
+    within = jnp.repeat(spread.T @ design.individual, alternatives - 1, axis=1)
+    if specific:
+        products = spread.T @ design.specific.swapaxes(1, 2).reshape(len(p), -1)
+        within = jnp.concatenate([within, products], axis=1)
+    return jnp.where(owner[:, None] == owner[None], within, across)

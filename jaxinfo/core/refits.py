@@ -1,0 +1,223 @@
+"""Solve a replicate from the full-sample solution, with a bound on its error.
+
+Every replicate lies about one standard error from the anchor and has nearly its Hessian. In
+coordinates whitened by that Hessian, unit L-BFGS steps converge in a few passes. A replicate
+counts as solved only when its error bound is under the tolerance and its optimum is shown to
+be finite; the caller hands the others to the safeguarded solver.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+from jax.scipy.linalg import solve_triangular
+
+from jaxinfo.core.anchored import NEGLIGIBLE_LOG_PROBABILITY, Anchor, Sweep, opening_sums, sweep
+from jaxinfo.core.descent import Point, minimize
+from jaxinfo.core.design import Design, block_size, take_block, utilities
+from jaxinfo.measures.compiling import compiled
+
+_LANES = "replicates"
+_MAX_PASSES = 25
+_MAX_CLOSING_PASSES = 3
+# Float32 passes cannot shrink the whitened gradient much below this.
+_FLOAT32_NOISE = 1e-5
+
+
+class Curvature(NamedTuple):
+    """What is known of the replicates' Hessians, in K whitened coordinates.
+
+    A few units of high leverage can change a resample's Hessian, or make it singular, so they
+    enter it exactly. The bulk of the units enter by their expectation.
+
+    Attributes:
+        basis: (K, K), from whitened coordinates to multipliers; zero for the pinned ones.
+        hessian: (K, K) at the anchor, as a weighted sum.
+        bulk: (K, K), the expected Hessian of the other units.
+        floor: a resample's bulk Hessian is at least this multiple of `bulk`.
+        heavy_units: (M,) the units of high leverage; M may be 0.
+        heavy_hessians: (M, K²) their Hessians.
+        radius: the greatest length of a centred, whitened row.
+        tolerance: the error allowed in a solution, in whitened coordinates.
+    """
+
+    basis: Any
+    hessian: Any
+    bulk: Any
+    floor: Any
+    heavy_units: Any
+    heavy_hessians: Any
+    radius: Any
+    tolerance: Any
+
+
+class Refit(NamedTuple):
+    """One replicate's solution.
+
+    Attributes:
+        shift: (K,) its multipliers minus the anchor's.
+        loss, gradient: as in `Sweep`, at the solution.
+        tallies: (L,) its weighted sums of the anchor's tallies.
+        solved: whether the error bound is met.
+        passes: how many times it swept the cases.
+    """
+
+    shift: Array
+    loss: Array
+    gradient: Array
+    tallies: Array
+    solved: Array
+    passes: Array
+
+
+class _Notes(NamedTuple):
+    swept: Sweep
+    length: Array
+    solved: Array
+
+
+@compiled(static=["warm_up"])
+def refit_many(
+    anchor: Anchor,
+    curvature: Curvature,
+    counts: Array,
+    pulls: Array,
+    tally_pulls: Array,
+    *,
+    warm_up: bool,
+) -> Refit:
+    """Minimise the sweep's loss − pull·shift for each of B replicates.
+
+    A replicate's pull is its targets minus the anchor's chosen rows, as weighted sums. It is
+    zero for maximum likelihood.
+
+    Args:
+        counts: (B, units) each replicate's weight for each unit.
+        pulls: (B, K) each replicate's own pull.
+        tally_pulls: (L, K) a further pull, per unit of each tally.
+        warm_up: take the early steps in float32. The last pass is always at full precision.
+    """
+
+    def one(counts: Array, pull: Array) -> Refit:
+        return _refit(anchor, curvature, counts, lambda t: pull + t @ tally_pulls, warm_up)
+
+    return jax.vmap(one, in_axes=(1, 0), axis_name=_LANES)(counts.T, pulls)
+
+
+def _refit(
+    anchor: Anchor,
+    curvature: Curvature,
+    counts: Array,
+    pull_of: Callable[[Array], Array],
+    warm_up: bool,
+) -> Refit:
+    wide = curvature.basis.dtype
+    early = jnp.float32 if warm_up else wide
+    basis, stretch = _replicate_basis(curvature, counts)
+    opening, tallies = opening_sums(anchor, counts, early)
+    pull = pull_of(tallies)
+    # Below 1/(2·radius), the probabilities of the finite-optimum proof are all positive.
+    allowed = jnp.minimum(curvature.tolerance, 0.5 / curvature.radius) / stretch
+
+    def evaluator(dtype: Any) -> Callable[[Array, _Notes], Point]:
+        def evaluate(whitened: Array, last: _Notes) -> Point:
+            swept = sweep(anchor, (basis @ whitened).astype(dtype), counts)
+            swept = Sweep(*(part.astype(wide) for part in swept))
+            gradient = (swept.gradient - pull) @ basis
+            length = jnp.linalg.norm(gradient)
+            # The Hessian is at least 1/slack, so a last unit step leaves (slack − 1)·length.
+            slack = jnp.exp(swept.reach) / curvature.floor
+            enough = allowed / jnp.maximum(slack - 1, 0.2)
+            solved = done = length <= enough
+            if dtype != wide:
+                # The closing pass is one step ahead; guess its gradient from the last ratio.
+                ahead = 2 * length * jnp.minimum(length / last.length, 0.5)
+                done = ahead <= jnp.maximum(enough, _FLOAT32_NOISE)
+                swept = swept._replace(loss=last.swept.loss)  # lets XLA drop the logarithms
+            notes = _Notes(swept, length, solved)
+            return Point(swept.loss, gradient, done | ~jnp.isfinite(length), {}, notes)
+
+        return evaluate
+
+    first = (opening.astype(wide) - pull) @ basis
+    zero = jnp.zeros((), wide)
+    notes = _Notes(Sweep(zero, pull, zero), jnp.linalg.norm(first), jnp.array(False))
+    optimizer, state = _lbfgs_after(first)
+    end = minimize(
+        evaluator(early), -first, notes, optimizer, max_steps=_MAX_PASSES, state=state, lanes=_LANES
+    )
+    passes = end.steps
+    if early != wide:
+        end = minimize(
+            evaluator(wide),
+            end.parameters - end.point.gradient,
+            notes,
+            optax.sgd(1.0),
+            max_steps=_MAX_CLOSING_PASSES,
+            lanes=_LANES,
+        )
+        passes += end.steps
+
+    # The last step is taken on the quadratic model, for the loss and gradient too.
+    swept, step = end.point.notes.swept, -basis @ end.point.gradient
+    gradient = swept.gradient + curvature.hessian @ step
+    gradient = jnp.where(jnp.any(curvature.basis != 0, axis=1), pull, gradient)
+    loss = swept.loss + (swept.gradient + gradient) @ step / 2
+    shift = basis @ end.parameters + step
+    return Refit(shift, loss, gradient, tallies, end.point.notes.solved, passes)
+
+
+def _lbfgs_after(gradient: Array) -> tuple[optax.GradientTransformation, optax.OptState]:
+    """L-BFGS with unit steps, having seen `gradient` at the origin."""
+    optimizer = optax.chain(
+        optax.scale_by_lbfgs(memory_size=6, scale_init_precond=False), optax.scale(-1.0)
+    )
+    state = optimizer.init(jnp.zeros(gradient.shape, gradient.dtype))
+    return optimizer, optax.tree.set(state, count=jnp.int32(1), updates=gradient)
+
+
+def _replicate_basis(curvature: Curvature, counts: Array) -> tuple[Array, Array | float]:
+    """A basis that whitens this replicate's Hessian, and a bound on how it stretches lengths."""
+    if not len(curvature.heavy_units):
+        return curvature.basis, 1.0
+    bulk = curvature.bulk
+    heavy = counts[curvature.heavy_units].astype(bulk.dtype) @ curvature.heavy_hessians
+    factor = jnp.linalg.cholesky(bulk + heavy.reshape(bulk.shape))
+    identity = jnp.eye(len(bulk), dtype=bulk.dtype)
+    inverse = solve_triangular(factor, identity, lower=True)
+    stretch = 1 + jnp.linalg.norm(inverse - identity)
+    # A resample that has all but lost a direction is left to the safeguarded solver.
+    return jnp.where(stretch < 1e3, curvature.basis @ inverse.T, jnp.nan), stretch
+
+
+def _whitened_rows(design: Design, basis: Array) -> tuple[Array, Array]:
+    """The probabilities, (n, J), and the features centred under them, (K, n, J)."""
+    p = jnp.exp(design.log_prior)
+    rows = jax.vmap(utilities, (1, None))(basis, design)
+    return p, rows - jnp.sum(p[None] * rows, axis=2, keepdims=True)
+
+
+@compiled()
+def leverages(design: Design, basis: Array) -> tuple[Array, Array]:
+    """The trace of each case's whitened Hessian, and the length of its longest row."""
+    cases, alternatives = design.log_prior.shape
+    size = block_size(cases, alternatives * basis.shape[1])
+
+    def of_block(index: Array) -> tuple[Array, Array]:
+        part = take_block(design, index, size)
+        p, rows = _whitened_rows(part, basis)
+        squares = jnp.where(part.log_prior > NEGLIGIBLE_LOG_PROBABILITY, jnp.sum(rows**2, 0), 0)
+        return jnp.sum(p * squares, axis=1), jnp.sqrt(squares.max(axis=1))
+
+    traces, lengths = jax.lax.map(of_block, jnp.arange(cases // size))
+    return traces.ravel(), lengths.ravel()
+
+
+@compiled()
+def case_hessians(design: Design, basis: Array) -> Array:
+    """Each case's whitened Hessian, (n, K²)."""
+    p, rows = _whitened_rows(design, basis)
+    return jnp.einsum("fnj,gnj->nfg", rows * p[None], rows).reshape(len(p), -1)

@@ -1,0 +1,1 @@
+"""Frames and formulas to checked arrays."""

@@ -1,0 +1,213 @@
+"""Reading choice data: a frame and a formula to checked columns, arranged by case."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from jaxinfo.data import cells
+from jaxinfo.data.encoding import Encoder, Rows, evaluate_outcome, fit_encoder
+from jaxinfo.data.formulas import Formula, Part, caller_context, parse_formula
+from jaxinfo.data.frames import Frame
+from jaxinfo.data.layouts import LongLayout, RowLayout, Slots, outcome_labels, position_of, recode
+from jaxinfo.data.sampling import Sampling, read_sampling
+from jaxinfo.errors import DataError, listing
+
+
+class Roles(NamedTuple):
+    """The columns that have a job outside the formula."""
+
+    case: Hashable | None = None
+    alternative: Hashable | None = None
+    available: Hashable | None = None
+    weights: Hashable | None = None
+    frequencies: Hashable | None = None
+    panel: Hashable | None = None
+    prior: Hashable | None = None
+
+
+@dataclass(frozen=True)
+class ChoiceData:
+    """Checked columns, and where each case finds its values in them.
+
+    Attributes:
+        case_of_row: the case of each row of the frame.
+        filling: (n, J) the row that fills each slot; −1 where unavailable.
+        generic, specific: columns by row.
+        individual: columns by case.
+        log_prior: (n, J), up to a constant for each case; None if uniform.
+        chosen: (n,) slots, or None if the choices were not observed.
+    """
+
+    cases: pd.Index
+    case_of_row: np.ndarray
+    slots: Slots
+    filling: np.ndarray
+    generic: list[np.ndarray]
+    individual: list[np.ndarray]
+    specific: list[np.ndarray]
+    log_prior: np.ndarray | None
+    chosen: np.ndarray | None
+    sampling: Sampling
+
+
+@dataclass(frozen=True)
+class ChoiceReader:
+    """Reads new data as the training data was read.
+
+    Attributes:
+        encoders: for the generic, individual and specific parts of the formula.
+        slots: the alternatives, with the reference first.
+    """
+
+    formula: Formula
+    roles: Roles
+    encoders: tuple[Encoder, Encoder, Encoder]
+    slots: Slots
+    context: Mapping[str, Any]
+
+    @property
+    def generic_only(self) -> bool:
+        """Whether no coefficient belongs to a particular alternative."""
+        return not (self.encoders[1].names or self.encoders[2].names)
+
+    def read(self, data: Any, *, observed: bool) -> ChoiceData:
+        """Read new cases; with their choices and sampling too, if `observed`."""
+        layout = _layout_of(Frame(data), self.roles)
+        rows = _rows_by_part(layout)
+        columns = [encoder.encode(at) for encoder, at in zip(self.encoders, rows, strict=True)]
+        return self.arrange(layout, columns, observed)
+
+    def arrange(
+        self, layout: LongLayout | RowLayout, columns: list[list[np.ndarray]], observed: bool
+    ) -> ChoiceData:
+        """Place the encoded columns in the model's slots."""
+        outcome = self.formula.outcome if observed else None
+        known, chosen, prior = self.slots.alternatives, None, None
+        if isinstance(layout, LongLayout):
+            slots, found = self.slots, layout.alternatives
+            if self.generic_only and not found.isin(known).all():
+                slots = Slots.shared(known.append(found[~found.isin(known)]), 0)
+            codes = recode(found, slots.alternatives, _unseen(self.roles.alternative))
+            slots, filling = layout.arrange(
+                slots, codes[layout.alternative_codes], self.generic_only
+            )
+            if outcome is not None:
+                marks = layout.chosen_rows(evaluate_outcome(outcome, layout.all_rows, self.context))
+                chosen = np.argmax(marks[filling] & (filling >= 0), axis=1)
+            if self.roles.prior is not None:
+                prior = np.log(read_prior(layout.rows, self.roles.prior))[filling]
+        else:
+            slots = self.slots
+            filling = np.broadcast_to(np.intp(0), (len(layout.cases), len(known)))
+            if outcome is not None:
+                column = evaluate_outcome(outcome, layout.case_rows, self.context)
+                codes, found = cells.labels(column, layout.case_rows.where)
+                chosen = np.argsort(slots.codes[0])[recode(found, known, _unseen(column.name))][
+                    codes
+                ]
+        sampling = self._sampling(layout.case_rows) if observed else Sampling(len(layout.cases))
+        generic, individual, specific = columns
+        placed = (layout.cases, layout.case_of_row, slots, filling)
+        return ChoiceData(*placed, generic, individual, specific, prior, chosen, sampling)
+
+    def _sampling(self, rows: Rows) -> Sampling:
+        names = (self.roles.weights, self.roles.frequencies, self.roles.panel)
+        columns = (None if name is None else rows.read(name) for name in names)
+        return read_sampling(rows.count, rows.where, *columns)
+
+
+def read_choices(
+    formula_text: str, data: Any, roles: Roles, reference: Hashable | None
+) -> tuple[ChoiceReader, ChoiceData]:
+    """Read training data, and learn how to read new data."""
+    frame = Frame(data)
+    layout = _layout_of(frame, roles)
+    formula = parse_formula(formula_text, (name for name in frame.names if name not in roles))
+    context = caller_context(formula)
+    if isinstance(layout, LongLayout):
+        parts, alternatives = _long_parts(formula), layout.alternatives
+    else:
+        parts, alternatives = _row_parts(formula), _outcomes(formula, layout.case_rows, context)
+    if len(alternatives) < 2:
+        raise DataError(
+            f"A choice needs at least two alternatives, but there is only "
+            f"{listing(alternatives.to_list())}."
+        )
+    generic, individual, specific = (
+        fit_encoder(part, rows, context, constant=constant)
+        for part, rows, constant in zip(
+            parts, _rows_by_part(layout), [False, True, False], strict=True
+        )
+    )
+    slots = Slots.shared(
+        alternatives, 0 if reference is None else position_of(reference, alternatives)
+    )
+    reader = ChoiceReader(formula, roles, (generic[0], individual[0], specific[0]), slots, context)
+    return reader, reader.arrange(layout, [generic[1], individual[1], specific[1]], True)
+
+
+def read_prior(rows: Rows, name: Hashable) -> np.ndarray:
+    """A column of positive prior weights."""
+    prior = cells.numbers(rows.read(name), rows.where)
+    if prior.min() <= 0:
+        raise DataError(
+            f"The prior {name!r} must be positive, but is not in "
+            f"{rows.where(np.flatnonzero(prior <= 0))}. Mark impossible alternatives unavailable."
+        )
+    return prior
+
+
+def _unseen(column: Hashable) -> str:
+    return f"Column {column!r} has alternatives that the model was not fitted on."
+
+
+def _layout_of(frame: Frame, roles: Roles) -> LongLayout | RowLayout:
+    if roles.case is not None and roles.alternative is not None:
+        return LongLayout(frame, roles.case, roles.alternative, roles.available)
+    for role in ("case", "alternative", "available", "prior"):
+        if getattr(roles, role) is not None:
+            raise DataError(
+                f"`{role}` is for long data, which needs both `case` and `alternative`."
+            )
+    return RowLayout(frame)
+
+
+def _rows_by_part(layout: LongLayout | RowLayout) -> tuple[Rows, Rows, Rows]:
+    rows = layout.rows if isinstance(layout, LongLayout) else layout.case_rows
+    return rows, layout.case_rows, rows
+
+
+def _long_parts(formula: Formula) -> tuple[Part, ...]:
+    if len(formula.parts) > 3:
+        raise DataError(
+            f"{formula.text!r} has {len(formula.parts)} parts. There are at most three: "
+            "choice ~ generic | individual-specific | alternative-specific."
+        )
+    # With no second part, "- 1" in the first removes the constants.
+    defaults = (formula.parts[0], Part((), formula.parts[0].intercept), Part((), False))
+    return formula.parts + defaults[len(formula.parts) :]
+
+
+def _row_parts(formula: Formula) -> tuple[Part, ...]:
+    if len(formula.parts) > 1:
+        raise DataError(
+            "A formula with | is for long data: name the `case` and `alternative` columns, "
+            "after reshaping wide data with wide_to_long."
+        )
+    return Part((), False), formula.parts[0], Part((), False)
+
+
+def _outcomes(formula: Formula, rows: Rows, context: Mapping[str, Any]) -> pd.Index:
+    if formula.outcome is None:
+        raise DataError(f"{formula.text!r} has no left side to name the outcome.")
+    column = evaluate_outcome(formula.outcome, rows, context)
+    found = outcome_labels(column, rows.where)[1]
+    if column.dtype.kind == "f" and len(found) > 2 and (found % 1 != 0).any():
+        raise DataError(
+            f"The outcome {column.name!r} must hold labels, but has {len(found):,} different "
+            f"numbers, such as {listing(found[found % 1 != 0][:3])}. Group it into classes."
+        )
+    return found

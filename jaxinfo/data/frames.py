@@ -1,0 +1,63 @@
+"""One view of pandas, polars and Arrow tables: named columns as pandas Series."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import narwhals as nw
+import pandas as pd
+
+from jaxinfo.errors import DataError, unknown_name
+
+
+class Frame:
+    """A user's table. Columns are converted when asked for, and the table is never changed."""
+
+    def __init__(self, data: Any) -> None:
+        if isinstance(data, Mapping):
+            data = pd.DataFrame(data)
+        if not isinstance(data, pd.DataFrame):
+            native, data = data, nw.from_native(data, pass_through=True)
+            if isinstance(data, nw.LazyFrame):
+                data = data.collect()
+            if not isinstance(data, nw.DataFrame):
+                raise DataError(
+                    f"Expected a pandas, polars or Arrow table, not {type(native).__name__}."
+                )
+        elif any(name is not None and name not in data for name in data.index.names):
+            # Ids are often kept in the index.
+            levels = [name for name in data.index.names if name is not None and name not in data]
+            data = data.reset_index(levels).set_axis(data.index)
+        if not len(data):
+            raise DataError("The data has no rows.")
+        self._data = data
+        self.names: list[Hashable] = list(data.columns)
+        self.index = data.index if isinstance(data, pd.DataFrame) else pd.RangeIndex(len(data))
+
+    def __len__(self) -> int:
+        return len(self._data)
+
+    def column(self, name: Hashable) -> pd.Series:
+        """A column, indexed by position."""
+        if not isinstance(name, Hashable):
+            raise DataError(f"Expected a column's name, not {type(name).__name__}.")
+        if name not in self.names:
+            raise unknown_name("column", name, self.names)
+        if self.names.count(name) > 1:
+            raise DataError(f"Several columns are named {name!r}. Rename or drop all but one.")
+        column = self._data[name]
+        if isinstance(column, pd.Series):
+            return pd.Series(column.array, name=name, copy=False)
+        if isinstance(column.dtype, nw.Decimal):
+            column = column.cast(nw.Float64)
+        if isinstance(column.dtype, nw.Enum) or (
+            column.dtype == nw.Categorical and not column.implementation.is_polars()
+        ):
+            # The order of the categories is the user's own. That of a polars Categorical is not.
+            categories = column.cat.get_categories().to_list()
+            return pd.Series(pd.Categorical(column.to_numpy(), categories), name=name)
+        return pd.Series(column.to_numpy(), name=name, copy=False)
+
+
+def as_pandas(frame: Frame) -> pd.DataFrame:
+    """Every column of a table."""
+    return pd.DataFrame({name: frame.column(name) for name in frame.names}).set_axis(frame.index)

@@ -1,0 +1,242 @@
+"""Which rows make up each case: long data, and data with one row per case."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from jaxinfo.data import cells
+from jaxinfo.data.encoding import Rows
+from jaxinfo.data.frames import Frame
+from jaxinfo.errors import DataError, listing, unknown_name
+from jaxinfo.memory import require_memory
+
+
+def naming(noun: str, labels: pd.Index, owner: np.ndarray | None = None) -> cells.Where:
+    """Names the cases or rows at some positions, each of which belongs to `owner`'s label."""
+
+    def where(positions: np.ndarray) -> str:
+        at_fault = np.unique(positions if owner is None else owner[positions])
+        return f"{noun}{'s' * (len(at_fault) > 1)} {listing(labels[at_fault].to_list())}"
+
+    return where
+
+
+@dataclass(frozen=True)
+class Slots:
+    """Which alternative stands in each of the J columns of a case's arrays.
+
+    Usually every case has the same ones, with the reference first. When alternatives have no
+    coefficients of their own and each case sees few of them, a case's are packed to the left.
+
+    Attributes:
+        alternatives: the labels, in the order shown to users.
+        codes: (1, J) or (n, J) positions in `alternatives`; −1 for an empty slot.
+    """
+
+    alternatives: pd.Index
+    codes: np.ndarray
+
+    @classmethod
+    def shared(cls, alternatives: pd.Index, reference: int) -> "Slots":
+        """The same slots for every case."""
+        others = np.delete(np.arange(len(alternatives)), reference)
+        return cls(alternatives, np.concatenate([[reference], others])[None])
+
+    @property
+    def packed(self) -> bool:
+        """Whether slots mean different alternatives in different cases."""
+        return self.codes.shape[1] < len(self.alternatives)
+
+    def take(self, cases: np.ndarray) -> "Slots":
+        """The slots of some cases."""
+        return Slots(self.alternatives, self.codes[cases]) if self.packed else self
+
+    def spread(self, by_slot: np.ndarray) -> np.ndarray:
+        """From cases × slots to cases × alternatives, with zeros for the absent ones."""
+        if not self.packed:
+            return by_slot[:, np.argsort(self.codes[0])]
+        shape = (len(by_slot), len(self.alternatives))
+        what = f"A table of {shape[0]:,} cases × {shape[1]:,} alternatives"
+        require_memory(shape[0] * shape[1], what, "Work on fewer cases at a time.")
+        dense = np.zeros(shape, by_slot.dtype)
+        case, slot = np.nonzero(self.codes >= 0)
+        dense[case, self.codes[case, slot]] = by_slot[case, slot]
+        return dense
+
+    def gather(self, by_alternative: np.ndarray) -> np.ndarray:
+        """The inverse of `spread`. A single row stands for every case."""
+        if self.packed:
+            return np.take_along_axis(by_alternative, self.codes, axis=1) * (self.codes >= 0)
+        return by_alternative[:, self.codes[0]] if self.codes[0, 0] else by_alternative
+
+
+def position_of(label: Hashable, alternatives: pd.Index) -> int:
+    """Where the reference stands among the alternatives. 1 and "1" name the same one."""
+    labels: Any = alternatives.to_list()
+    for candidates, wanted in [(labels, label), ([str(known) for known in labels], str(label))]:
+        if wanted in candidates:
+            return candidates.index(wanted)
+    raise unknown_name("reference alternative", label, labels)
+
+
+def recode(found: pd.Index, known: pd.Index, fault: str) -> np.ndarray:
+    """The position of each label among the known ones. `fault` begins the error if one is not."""
+    positions = known.get_indexer(found)
+    if (positions < 0).all():
+        # Files and users disagree about types: 1 and "1" are one label.
+        positions = known.astype(str).get_indexer(found.astype(str))
+    meanings = [cells.flag_of(label) for label in known]
+    if sorted(meanings, key=str) == [False, True]:
+        by_meaning = dict(zip(meanings, range(2), strict=True))
+        positions = np.array([by_meaning.get(cells.flag_of(label), -1) for label in found])
+    if (positions < 0).any():
+        raise DataError(
+            f"{fault} Unknown: {listing(found[positions < 0].to_list())}. "
+            f"Known: {listing(known.to_list(), 12)}."
+        )
+    return positions
+
+
+def outcome_labels(column: pd.Series, where: cells.Where) -> tuple[np.ndarray, pd.Index]:
+    """Codes and labels of an outcome. "No" comes before "yes" however each is spelt."""
+    codes, found = cells.labels(column, where)
+    meanings = [cells.flag_of(label) for label in found]
+    declared = isinstance(column.dtype, pd.CategoricalDtype) and len(found) == 2
+    if set(meanings) == {False, True} and not declared:
+        spellings = found[[meanings.index(False), meanings.index(True)]]
+        return np.array(meanings, dtype=int)[codes], spellings
+    return codes, found
+
+
+class RowLayout:
+    """Data in which a row is a case."""
+
+    def __init__(self, frame: Frame) -> None:
+        self.cases = frame.index
+        self.case_of_row = np.arange(len(frame))
+        where = naming("row", frame.index)
+        self.case_rows = Rows(len(frame), frame.names, frame.column, where)
+
+
+class LongLayout:
+    """Data in which a row is one alternative of one case. Cases are sorted by label.
+
+    Attributes:
+        rows: the available rows.
+        case_rows: one row per case, for columns that must not vary within a case.
+        case_of_row: the case of each row of the frame.
+        case_codes, alternative_codes: of each available row.
+    """
+
+    def __init__(
+        self, frame: Frame, case: Hashable, alternative: Hashable, available: Hashable | None
+    ) -> None:
+        self._frame = frame
+        by_row = naming("row", frame.index)
+        self.case_of_row, cases = cells.labels(frame.column(case), by_row)
+        self.cases = cases.rename(case)
+        self._everywhere = naming("case", cases, self.case_of_row)
+        codes, self.alternatives = cells.labels(frame.column(alternative), self._everywhere)
+        self._refuse_repeats(codes, alternative)
+        self._kept: np.ndarray | slice = slice(None)
+        if available is not None:
+            self._kept = np.flatnonzero(cells.flags(frame.column(available), self._everywhere))
+        self.case_codes, self.alternative_codes = self.case_of_row[self._kept], codes[self._kept]
+        offered = np.bincount(self.alternative_codes, minlength=len(self.alternatives)) > 0
+        if not offered.all():
+            self.alternatives = self.alternatives[offered]
+            self.alternative_codes = (offered.cumsum() - 1)[self.alternative_codes]
+        self._sizes = np.bincount(self.case_codes, minlength=len(cases))
+        by_case = naming("case", cases)
+        if not self._sizes.all():
+            raise DataError(
+                f"No alternative is available in {by_case(np.flatnonzero(self._sizes == 0))}. "
+                f"Correct column {available!r}, or drop those cases."
+            )
+        self._some_row = np.empty(len(cases), dtype=np.intp)
+        self._some_row[self.case_codes] = np.arange(len(self.case_codes))
+        labelled, where = frozenset([alternative]), naming("case", cases, self.case_codes)
+        self.rows = Rows(len(self.case_codes), frame.names, self._by_row, where, labelled)
+        self.case_rows = Rows(len(cases), frame.names, self._by_case, by_case, labelled)
+        self.all_rows = Rows(len(frame), frame.names, frame.column, self._everywhere, labelled)
+
+    def arrange(self, slots: Slots, codes: np.ndarray, may_pack: bool) -> tuple[Slots, np.ndarray]:
+        """The slots to use, and the row that fills each of them, (n, J), or −1.
+
+        Args:
+            codes: each available row's position in `slots.alternatives`.
+        """
+        cases, width = len(self.cases), len(slots.alternatives)
+        advice = "Check that `case` and `alternative` name the right columns."
+        pack = may_pack and 1.5 * self._sizes.max() < width
+        if pack:
+            width = max(int(self._sizes.max()), 2)
+            order = np.lexsort((codes, self.case_codes))
+            slot = np.empty(len(codes), dtype=np.intp)
+            slot[order] = np.arange(len(codes)) - np.repeat(
+                self._sizes.cumsum() - self._sizes, self._sizes
+            )
+        else:
+            slot = np.argsort(slots.codes[0])[codes]
+        require_memory(4 * cases * width, f"{cases:,} cases × {width:,} alternatives", advice)
+        filling = np.full((cases, width), -1, dtype=np.intp)
+        filling[self.case_codes, slot] = np.arange(len(codes))
+        if pack:
+            slots = Slots(slots.alternatives, np.where(filling >= 0, codes[filling], -1))
+        return slots, filling
+
+    def chosen_rows(self, outcome: pd.Series) -> np.ndarray:
+        """Whether each available row was chosen, given the outcome on all rows."""
+        unavailable = np.ones(len(outcome), dtype=bool)
+        unavailable[self._kept] = False
+        stated = np.flatnonzero(unavailable & outcome.notna().to_numpy())
+        if len(stated):
+            marked = cells.flags(outcome.iloc[stated], lambda at: self._everywhere(stated[at]))
+            if marked.any():
+                raise DataError(
+                    f"The chosen alternative is unavailable in {self._everywhere(stated[marked])}. "
+                    "Correct the availability, or drop those cases."
+                )
+        chosen = cells.flags(outcome.iloc[self._kept], self.rows.where)
+        counts = np.bincount(self.case_codes[chosen], minlength=len(self.cases))
+        for fault, what in [(counts == 0, "No"), (counts > 1, "More than one")]:
+            if fault.any():
+                cases = self.case_rows.where(np.flatnonzero(fault))
+                raise DataError(
+                    f"{what} alternative is chosen in {cases}. "
+                    f"Column {outcome.name!r} must mark exactly one row of each case."
+                )
+        return chosen
+
+    def _refuse_repeats(self, codes: np.ndarray, alternative: Hashable) -> None:
+        pairs = pd.Index(self.case_of_row * len(self.alternatives) + codes)
+        if not (pairs.is_monotonic_increasing and pairs.is_unique) and pairs.has_duplicates:
+            repeats = np.flatnonzero(pairs.duplicated())
+            example = listing([self.alternatives.to_list()[codes[repeats[0]]]])
+            raise DataError(
+                f"An alternative is repeated within {self._everywhere(repeats)}, such as "
+                f"{example} in column {alternative!r}. "
+                "`case` must identify one choice; name the person with `panel`."
+            )
+
+    def _by_row(self, name: Hashable) -> pd.Series:
+        column = self._frame.column(name)
+        return column if isinstance(self._kept, slice) else column.take(self._kept)
+
+    def _by_case(self, name: Hashable) -> pd.Series:
+        column = self._by_row(name)
+        if column.dtype.kind in "fiu":
+            values = cells.numbers(column, self.rows.where)
+            values = values if column.dtype.kind == "f" else column.to_numpy()
+        else:
+            values = cells.labels(column, self.rows.where)[0]
+        varies = values != values[self._some_row][self.case_codes]
+        if varies.any():
+            raise DataError(
+                f"Column {name!r} varies within {self.rows.where(np.flatnonzero(varies))}, but "
+                "weights, panel ids and the formula's second part describe a whole case. "
+                "An attribute of the alternatives goes in the formula's first or third part."
+            )
+        return column.take(self._some_row)

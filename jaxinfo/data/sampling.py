@@ -1,0 +1,144 @@
+"""How cases were sampled: their weights, frequencies and panel."""
+
+import functools
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from jaxinfo.data import cells
+from jaxinfo.errors import DataError
+from jaxinfo.memory import require_memory
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """By case: sampling weights, counts, and codes of people. None where not given."""
+
+    size: int
+    weights: np.ndarray | None = None
+    frequencies: np.ndarray | None = None
+    panel: np.ndarray | None = None
+
+    @property
+    def counts(self) -> np.ndarray:
+        """How many cases each row stands for."""
+        return np.ones(self.size) if self.frequencies is None else self.frequencies
+
+    @property
+    def mass(self) -> np.ndarray:
+        """Each case's weight in the log-likelihood."""
+        return self.counts if self.weights is None else self.counts * self.weights
+
+    @property
+    def relative_weights(self) -> np.ndarray:
+        """The sampling weights, scaled to a mean of 1 over the counted cases."""
+        if self.weights is None:
+            return np.ones(self.size)
+        return self.weights / np.average(self.weights, weights=self.counts)
+
+    @property
+    def simple(self) -> bool:
+        """Whether the cases are independent and equally weighted."""
+        return self.panel is None and (self.weights is None or np.ptp(self.weights) == 0)
+
+    @property
+    def units(self) -> int:
+        """The number of independent units: people in a panel, else cases."""
+        return int(self.counts.sum() if self.panel is None else self.panel.max() + 1)
+
+    def take(self, cases: np.ndarray) -> "Sampling":
+        """The sampling of some cases."""
+        weights, frequencies, panel = (
+            None if values is None else values[cases]
+            for values in (self.weights, self.frequencies, self.panel)
+        )
+        if panel is not None:
+            panel = np.unique(panel, return_inverse=True)[1]
+        return Sampling(len(cases), weights, frequencies, panel)
+
+    def copies(self) -> np.ndarray:
+        """The row behind each counted case."""
+        require_memory(
+            8 * self.counts.sum(), f"{self.counts.sum():,.0f} cases", "Resample instead."
+        )
+        return np.repeat(np.arange(self.size), self.counts.astype(int))
+
+    def total(self, blocks: Iterable[np.ndarray]) -> np.ndarray:
+        """The weighted sum of terms that come as (cases, K), for one run of cases after another."""
+        weights = self.relative_weights * self.counts
+        return np.sum([weights[run] @ terms for run, terms in runs_of(blocks)], axis=0)
+
+    def unit_totals(self, blocks: Iterable[np.ndarray]) -> np.ndarray:
+        """The weighted sum for each independent unit, (units, K)."""
+        if self.panel is None:
+            return (np.concatenate(list(blocks)) * self.relative_weights[:, None])[self.copies()]
+        weights, panel = self.relative_weights * self.counts, self.panel
+        parts = (sum_by(panel[run], t, weights[run], self.units) for run, t in runs_of(blocks))
+        return functools.reduce(np.add, parts)
+
+    def outer_sum(self, blocks: Iterable[Any]) -> np.ndarray:
+        """Σ t t′ over the rows t of `unit_totals`, without holding them all if they are cases."""
+        if self.panel is not None:
+            totals = self.unit_totals(blocks)
+            return totals.T @ totals
+        weights = self.relative_weights * np.sqrt(self.counts)
+        weighted = (terms * weights[run, None] for run, terms in runs_of(blocks))
+        return functools.reduce(np.add, (terms.T @ terms for terms in weighted))
+
+    def score_covariance(self, blocks: Iterable[np.ndarray], *, clustered: bool) -> np.ndarray:
+        """The middle of a sandwich: by case (HC0), or by person with the factor G/(G − 1)."""
+        if clustered:
+            return self.outer_sum(blocks) * self.units / (self.units - 1)
+        return replace(self, panel=None).outer_sum(blocks)
+
+
+def runs_of(blocks: Iterable[np.ndarray]) -> Iterator[tuple[slice, np.ndarray]]:
+    """Each block of consecutive cases, with its place among them."""
+    first = 0
+    for block in blocks:
+        yield slice(first, first := first + len(block)), block
+
+
+def sum_by(groups: np.ndarray, terms: np.ndarray, weights: np.ndarray, size: int) -> np.ndarray:
+    """Weighted sums of the rows of `terms` by group, (size, K)."""
+    count = len(groups)
+    return sparse.csc_array((weights, groups, np.arange(count + 1)), shape=(size, count)) @ terms
+
+
+def read_sampling(
+    size: int,
+    where: cells.Where,
+    weights: pd.Series | None = None,
+    frequencies: pd.Series | None = None,
+    panel: pd.Series | None = None,
+) -> Sampling:
+    """Check the columns that describe the sampling, each with one value per case."""
+    counts = None if frequencies is None else non_negative(frequencies, where)
+    if frequencies is not None and counts is not None and (counts % 1).any():
+        raise DataError(
+            f"Frequencies must be whole numbers, but {frequencies.name!r} is not in "
+            f"{where(np.flatnonzero(counts % 1))}. Pass sampling weights as `weights`."
+        )
+    sampling = Sampling(
+        size,
+        None if weights is None else non_negative(weights, where),
+        counts,
+        None if panel is None else cells.labels(panel, where)[0],
+    )
+    if not sampling.mass.any():
+        raise DataError("Every case has zero weight or frequency.")
+    return sampling
+
+
+def non_negative(column: pd.Series, where: cells.Where) -> np.ndarray:
+    """A copy of a column of weights."""
+    values = cells.numbers(column, where)
+    if values.min() < 0:
+        raise DataError(
+            f"Column {column.name!r} is negative in {where(np.flatnonzero(values < 0))}. "
+            "Weights and frequencies must be zero or more."
+        )
+    return values.copy()

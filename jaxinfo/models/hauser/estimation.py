@@ -1,0 +1,211 @@
+"""Hauser's test of a fitted logit, corrected for the estimation of its coefficients."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import linalg, special
+
+from jaxinfo.core.design import Design, utilities
+from jaxinfo.core.hauser import Evidence, feature_covariances
+from jaxinfo.core.objective import dual_hessian
+from jaxinfo.errors import DataError
+from jaxinfo.models.hauser.nulls import Estimated, Null, make_null
+from jaxinfo.models.hauser.results import Finding, InformationTest
+from jaxinfo.models.hauser.scoring import IMPROPER_NULL, Scored, evidence_of, surprise_variance
+from jaxinfo.models.logit.estimates import Estimate
+from jaxinfo.models.logit.samples import Sample
+from jaxinfo.runtime.curvature import whitening_basis
+from jaxinfo.runtime.padding import pad, unpad
+
+_IDENTITY = Finding.none(
+    "On its own estimation data this model has I = EI by construction. Test it on hold-out data."
+)
+
+
+def assess_hold_out(estimate: Estimate, sample: Sample, null: Any) -> InformationTest:
+    """Estimation error adds c′Cc to the variance of the accuracy statistic."""
+    scored = _score(estimate, sample, null)
+    accuracy = scored.accuracy_obstacle
+    if accuracy is None:
+        slopes = _covariances(scored.log_ratio, scored.log_p, sample)
+        variance = surprise_variance(scored.evidence, scored.outcomes)
+        variance += slopes @ estimate.covariance() @ slopes
+        accuracy = scored.accuracy(variance, "Allows for the error of the coefficients.")
+    return scored.conclude(accuracy, scored.hold_out_significance())
+
+
+def assess_in_sample(estimate: Estimate, null: Any) -> InformationTest:
+    """The test on the cases that the model was fitted to."""
+    tested = InSample.against(estimate, null)
+    return tested.scored.conclude(tested.accuracy(), tested.significance())
+
+
+def null_from_fit(estimate: Estimate, sample: Sample, tested: Sample, description: str) -> Null:
+    """Another fit as the null. `sample` is its own reading of the tested cases."""
+    log_q = log_probabilities_for(estimate, sample, tested)
+    same_slots = sample.slots.alternatives.equals(tested.slots.alternatives)
+    if sample is not estimate.sample or estimate.targets.any_external or not same_slots:
+        return Null(description, log_q)
+    if sample.slots.packed != tested.slots.packed:
+        return Null(description, log_q)
+    slots = (
+        slice(None)
+        if sample.slots.packed
+        else np.argsort(sample.slots.codes[0])[tested.slots.codes[0]]
+    )
+    spreads = np.where(estimate.coefficients.free, np.sqrt(np.diag(estimate.solution.hessian)), 1)
+    return Null(
+        description,
+        log_q,
+        True,
+        Estimated(sample.design, estimate.coefficients.free, spreads, slots),
+    )
+
+
+def log_probabilities_for(estimate: Estimate, sample: Sample, tested: Sample) -> np.ndarray:
+    """A fit's log-probabilities for its `sample`, in the slots of another reading of it."""
+    log_p = sample.moved_to(tested.cases, tested.slots, estimate.log_probabilities(sample))
+    mine, theirs = (
+        s.slots.alternatives[s.outcomes.at_chosen(s.slots.codes)] for s in (sample, tested)
+    )
+    if not (mine.equals(theirs) and np.array_equal(np.isfinite(log_p), tested.available)):
+        raise DataError(
+            "The fits differ in their choices or choice sets. Pass the same data to both."
+        )
+    return log_p
+
+
+def _score(estimate: Estimate, sample: Sample, null: Any) -> Scored:
+    return Scored(
+        estimate.log_probabilities(sample), make_null(null, sample.outcomes), sample.outcomes
+    )
+
+
+def _covariances(values: np.ndarray, log_p: np.ndarray, sample: Sample) -> np.ndarray:
+    size = len(sample.base)
+    fitted = sample.design._replace(log_prior=pad(log_p, size))
+    return np.asarray(feature_covariances(pad(values, size), fitted, sample.weights))
+
+
+@dataclass(frozen=True)
+class InSample:
+    """A fit set against a null on its own cases.
+
+    Both tests turn on how much of log(p/q) lies in the span of the model's free features.
+    """
+
+    estimate: Estimate
+    scored: Scored
+
+    @classmethod
+    def against(cls, estimate: Estimate, null: Any) -> "InSample":
+        """Score the fit against a null."""
+        return cls(estimate, _score(estimate, estimate.sample, null))
+
+    def accuracy(self) -> Finding:
+        """Only the part of log(p/q) outside the span can surprise the model."""
+        scored, targets = self.scored, self.estimate.targets
+        if scored.accuracy_obstacle:
+            return scored.accuracy_obstacle
+        slopes, rest, in_span = self._ratio
+        if targets.any_external:
+            surprises = rest.observed - rest.expected - targets.gaps @ (targets.pulls @ slopes)
+            variance = scored.outcomes.sampling.outer_sum([surprises[:, None]]).item()
+        elif in_span:
+            return _IDENTITY
+        else:
+            variance = surprise_variance(rest, scored.outcomes)
+        return scored.accuracy(variance, "Allows for fitting to these same cases.")
+
+    def significance(self) -> Finding:
+        """χ² for independent, unweighted cases; otherwise a robust score test."""
+        if self.obstacle:
+            return self.obstacle
+        sampling, count = self.estimate.sample.sampling, self.restrictions
+        if sampling.simple:
+            return self.scored.likelihood_ratio(count)
+        if sampling.units <= count:
+            return Finding.none(
+                f"There are too few independent units to test {count} coefficients."
+            )
+        total, middle = sampling.total(self.null_scores()), sampling.outer_sum(self.null_scores())
+        statistic = float(total @ np.linalg.lstsq(middle, total)[0])
+        # Hotelling's distribution, which holds its size with few people too.
+        shape = (count / 2, (sampling.units - count) / 2)
+        p_value = float(special.betaincc(*shape, min(1, statistic / sampling.units)))
+        return Finding(statistic, p_value, f"robust score test of {count} coefficients", count)
+
+    @cached_property
+    def obstacle(self) -> Finding | None:
+        """Why the null cannot be tested as a restriction of the model, if it cannot."""
+        null = self.scored.null
+        if self.estimate.targets.any_external:
+            return Finding.none("With external moments the fit does not maximise the likelihood.")
+        if not null.proper:
+            return IMPROPER_NULL
+        nested = not self.scored.accuracy_obstacle and self._ratio[2]
+        if nested and null.estimated is not None:
+            # If one irregular mix of the null's features is in the span, all of them are.
+            free = null.estimated.free
+            mix = np.sin(1.0 + np.arange(len(free))) * free / null.estimated.spreads
+            nested = self._project(self._feature(null.estimated, mix))[2]
+        if not nested:
+            return Finding.none(
+                "The null is not a special case of the model, so 2nI is not χ². "
+                "Test on hold-out data."
+            )
+        return None if self.restrictions > 0 else Finding.none("The model is the null.")
+
+    @property
+    def restrictions(self) -> int:
+        """How many coefficients the null removes."""
+        estimated = self.scored.null.estimated
+        kept = 0 if estimated is None else estimated.free.sum()
+        return int(self.estimate.coefficients.free.sum() - kept)
+
+    @property
+    def null_multipliers(self) -> np.ndarray:
+        """The multipliers with which the model gives the null's probabilities."""
+        return self.estimate.multipliers - self._ratio[0]
+
+    @cached_property
+    def tested_basis(self) -> np.ndarray:
+        """(K, restrictions): whitened at the null, and orthogonal to what it estimates."""
+        sample, estimated = self.estimate.sample, self.scored.null.estimated
+        free = self.estimate.coefficients.free
+        hessian = np.asarray(dual_hessian(self.null_multipliers, sample.design, sample.weights))
+        basis = whitening_basis(hessian, free)[:, free]
+        if estimated is None or not estimated.free.any():
+            return basis
+        units = np.diag(1 / (estimated.spreads * np.ones(len(estimated.free))))[estimated.free]
+        nuisance = [self._project(self._feature(estimated, unit))[0] for unit in units]
+        return basis @ linalg.qr(basis.T @ hessian @ np.transpose(nuisance))[0][:, len(nuisance) :]
+
+    def null_scores(self) -> Iterator[np.ndarray]:
+        """Each case's efficient score for the restrictions, a run of cases at a time."""
+        for gradients in self.estimate.sample.gradients(self.null_multipliers):
+            yield -gradients @ self.tested_basis
+
+    @cached_property
+    def _ratio(self) -> tuple[np.ndarray, Evidence, bool]:
+        return self._project(self.scored.log_ratio)
+
+    def _feature(self, estimated: Estimated, multipliers: np.ndarray) -> np.ndarray:
+        sample = self.estimate.sample
+        padded = Design(
+            *(pad(by_case[: len(sample)], len(sample.base)) for by_case in estimated.design)
+        )
+        return unpad(utilities(multipliers, padded), len(sample))[:, estimated.slots]
+
+    def _project(self, values: np.ndarray) -> tuple[np.ndarray, Evidence, bool]:
+        """The slopes of `values` on the features, the rest's terms, and whether it is nil."""
+        sample, log_p = self.estimate.sample, self.scored.log_p
+        covariances = _covariances(values, log_p, sample)
+        slopes = self.estimate.inverse_hessian @ covariances
+        explained = unpad(utilities(slopes, sample.design), len(sample))
+        rest = evidence_of(log_p, log_p - (values - explained), sample.outcomes)
+        left = sample.outcomes.weights @ rest.variance
+        return slopes, rest, left <= 1e-12 * (slopes @ covariances) + 1e-20 * len(sample)

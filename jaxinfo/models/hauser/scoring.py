@@ -1,0 +1,191 @@
+"""The parts of Hauser's test that need only predictions and choices."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from jaxinfo.core.design import Design, utilities
+from jaxinfo.core.hauser import Evidence, evidence, feature_covariances
+from jaxinfo.core.objective import dual_hessian
+from jaxinfo.data.predictions import Outcomes
+from jaxinfo.data.sampling import sum_by
+from jaxinfo.errors import DataError
+from jaxinfo.models.hauser.nulls import Null
+from jaxinfo.models.hauser.results import Finding, InformationTest
+from jaxinfo.runtime.padding import pad, padded_cases, unpad
+
+
+def evidence_of(log_p: np.ndarray, log_q: np.ndarray, outcomes: Outcomes) -> Evidence:
+    """Each case's terms for log(p/q). Either table may be one row for all cases."""
+    cases, width = len(outcomes.chosen), log_p.shape[1]
+    size = padded_cases(cases, width)
+    log_p = pad(np.broadcast_to(log_p, (cases, width)), size)
+    log_q = log_q if len(log_q) == 1 else pad(log_q, size)
+    return unpad(evidence(log_p, log_q, pad(outcomes.chosen, size, np.int32)), cases)
+
+
+@dataclass(frozen=True)
+class Scored:
+    """A model's log-probabilities, (n, J), set against a null on observed choices."""
+
+    log_p: np.ndarray
+    null: Null
+    outcomes: Outcomes
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        """Each case's terms."""
+        return evidence_of(self.log_p, self.null.log_q, self.outcomes)
+
+    @property
+    def log_ratio(self) -> np.ndarray:
+        """log(p/q), with zero where either rules an alternative out."""
+        with np.errstate(invalid="ignore"):
+            return np.nan_to_num(self.log_p - self.null.log_q, posinf=0, neginf=0)
+
+    @property
+    def chi_squared(self) -> float:
+        """2nI."""
+        return float(2 * self.outcomes.weights @ self.evidence.observed)
+
+    @property
+    def accuracy_obstacle(self) -> Finding | None:
+        """Why accuracy cannot be tested, whatever the model."""
+        if np.isfinite(self.evidence.expected).all():
+            return None
+        return Finding.none(
+            "The null rules out an alternative that the model allows, so EI is infinite."
+        )
+
+    def accuracy(self, variance: float, note: str) -> Finding:
+        """The two-sided test of I = EI, given the variance of n (I − EI)."""
+        if not variance > 1e-20 * len(self.log_p):
+            return Finding.none("The predictions do not differ from the null's, so I = EI always.")
+        z = standard_score(self.evidence, variance, self.outcomes)
+        return Finding(z, float(2 * special.ndtr(-abs(z))), note)
+
+    def accuracy_as_given(self) -> Finding:
+        """For predictions that owe nothing to these choices and carry no error of their own."""
+        return self.accuracy_obstacle or self.accuracy(
+            surprise_variance(self.evidence, self.outcomes), "Predictions tested as given."
+        )
+
+    def likelihood_ratio(self, degrees_of_freedom: int) -> Finding:
+        """The χ² test, for a null nested in a maximum-likelihood fit to independent cases."""
+        p_value = float(special.chdtrc(degrees_of_freedom, max(self.chi_squared, 0)))
+        note = f"χ² with {degrees_of_freedom} degrees of freedom"
+        return Finding(self.chi_squared, p_value, note, degrees_of_freedom)
+
+    def hold_out_significance(self) -> Finding:
+        """If the null is true and p owes nothing to these choices, I is normal about −KL(q:p)."""
+        null, outcomes = self.null, self.outcomes
+        if not null.proper:
+            return IMPROPER_NULL
+        ratio = self.log_ratio
+        if null.estimated is not None and isinstance(null.estimated.slots, slice):
+            ratio = ratio - _projection(
+                ratio, null.estimated.design, null.estimated.free, outcomes.weights
+            )
+        under_null = evidence_of(null.log_q, null.log_q - ratio, outcomes)
+        variance = surprise_variance(under_null, outcomes)
+        if not variance > 1e-20 * len(ratio):
+            return Finding.none("The predictions do not differ from the null's.")
+        z = standard_score(under_null, variance, outcomes)
+        return Finding(z, float(special.ndtr(-z)), "normal test under the null, on hold-out cases")
+
+    def conclude(self, accuracy: Finding, significance: Finding) -> InformationTest:
+        """The whole result."""
+        outcomes, terms = self.outcomes, self.evidence
+        observed, expected = outcomes.mean(terms.observed), outcomes.mean(terms.expected)
+        uncertainty = outcomes.mean(terms.uncertainty)
+        if uncertainty < 1e-12:
+            raise DataError(
+                "The null already predicts every choice, so there is nothing to explain."
+            )
+        shares, predicted = outcomes.shares(), outcomes.shares(np.exp(self.log_p))
+        errors = predicted[shares > 0] / shares[shares > 0] - 1
+        explainable = self._explainable()
+        sizes = np.broadcast_to(outcomes.available.sum(axis=1), outcomes.chosen.shape)
+        return InformationTest(
+            null=self.null.description,
+            cases=int(outcomes.sampling.counts.sum()),
+            information=observed,
+            expected_information=expected,
+            uncertainty=uncertainty,
+            usefulness=observed / uncertainty,
+            expected_usefulness=expected / uncertainty,
+            accuracy=accuracy.statistic,
+            accuracy_p_value=accuracy.p_value,
+            significance=self.chi_squared,
+            significance_p_value=significance.p_value,
+            degrees_of_freedom=significance.degrees_of_freedom,
+            explainable_usefulness=observed / explainable.statistic,
+            first_preference_recovery=outcomes.mean(terms.recovered),
+            chance_recovery=outcomes.mean(1 / sizes),
+            market_share_recovery=float(shares @ shares),
+            share_error=100 * math.sqrt(np.mean(errors**2)),
+            notes={
+                "accuracy": accuracy.note,
+                "significance": significance.note,
+                "explainable_usefulness": explainable.note,
+            },
+        )
+
+    def _explainable(self) -> Finding:
+        """G, the information in each person's observed frequencies (Hauser's section 6)."""
+        outcomes, people = self.outcomes, self.outcomes.sampling.panel
+        if people is None:
+            return Finding.none("It needs repeated choices, marked by `panel`.")
+        first = np.unique(people, return_index=True)[1][people]
+        codes = np.broadcast_to(outcomes.slots.codes, self.log_p.shape)
+        same = np.allclose(np.exp(self.log_p), np.exp(self.log_p[first]), rtol=1e-9, atol=1e-12)
+        if not (same and np.array_equal(codes, codes[first])):
+            return Finding.none(
+                "A person's predictions change between occasions, so their own frequencies are "
+                "no ceiling on what a model can explain."
+            )
+        marks = (outcomes.chosen[:, None] == np.arange(codes.shape[1])).astype(float)
+        totals = sum_by(people, marks, outcomes.weights, outcomes.sampling.units)[people]
+        own = outcomes.at_chosen(totals) / totals.sum(axis=1)
+        ceiling = outcomes.mean(np.log(own) + self.evidence.uncertainty)
+        if ceiling < 1e-12:
+            return Finding.none("People's own frequencies add nothing to the null.")
+        return Finding(ceiling, math.nan, "Against each person's observed frequencies.")
+
+
+IMPROPER_NULL = Finding.none(
+    "This null gives probability to unavailable alternatives, so it is known to be false. "
+    "Use the null 'choice_sets' or 'constants'."
+)
+
+
+def standard_score(terms: Evidence, variance: float, outcomes: Outcomes) -> float:
+    """n (I − EI) over its standard deviation."""
+    return float(outcomes.weights @ (terms.observed - terms.expected) / math.sqrt(variance))
+
+
+def surprise_variance(terms: Evidence, outcomes: Outcomes) -> float:
+    """The variance of n (I − EI): the model's own for a simple sample, else a robust one."""
+    if outcomes.sampling.simple:
+        return float(outcomes.weights @ terms.variance)
+    return outcomes.sampling.outer_sum([(terms.observed - terms.expected)[:, None]]).item()
+
+
+def _projection(
+    values: np.ndarray, fitted: Design, free: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """The part of `values`, (n, J), that the free features explain within cases."""
+    cases = len(values)
+    size = padded_cases(cases, values.shape[1] + fitted.size)
+    fitted, weights = (
+        Design(*(pad(by_case[:cases], size) for by_case in fitted)),
+        pad(weights, size),
+    )
+    slopes = np.zeros(fitted.size)
+    hessian = np.asarray(dual_hessian(slopes, fitted, weights)) * weights.sum()
+    covariances = np.asarray(feature_covariances(pad(values, size), fitted, weights))
+    slopes[free] = np.linalg.solve(hessian[np.ix_(free, free)], covariances[free])
+    return np.asarray(utilities(slopes, fitted))[:cases]

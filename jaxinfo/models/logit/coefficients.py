@@ -1,0 +1,130 @@
+"""A logit's coefficients: their names, and how they relate to the solver's multipliers."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from jaxinfo.data.choices import ChoiceData, ChoiceReader
+from jaxinfo.data.encoding import INTERCEPT, MAX_COEFFICIENTS, require_distinct
+from jaxinfo.errors import DataError, unknown_name
+
+
+class Centres(NamedTuple):
+    """What is subtracted from individual attributes, (A,), and from specific ones, (J, S)."""
+
+    individual: np.ndarray
+    specific: np.ndarray
+
+
+@dataclass(frozen=True)
+class Coefficients:
+    """The solver works on centred attributes, so that a large offset costs no precision.
+
+    Only the constants differ from the user's coefficients. Arrays here are in the solver's
+    order; `order` gives the one shown to users, with the constants first.
+
+    Attributes:
+        names, terms: of each multiplier, and the formula term that it belongs to.
+        constants: which are the alternatives' constants.
+        free: which are estimated.
+        pinned: the values of the others, with zero for the free ones.
+        offsets: (constants, K) what each multiplier adds to each constant.
+    """
+
+    names: pd.Index
+    terms: np.ndarray
+    constants: np.ndarray
+    free: np.ndarray
+    pinned: np.ndarray
+    centres: Centres
+    offsets: np.ndarray
+
+    @property
+    def order(self) -> np.ndarray:
+        """The multiplier behind each row of a table."""
+        return np.argsort(~self.constants, kind="stable")
+
+    @property
+    def shown(self) -> pd.Index:
+        """The names, in the order of a table."""
+        return self.names[self.order]
+
+    def uncentring(self, power: int = 1) -> np.ndarray:
+        """The matrix from multipliers to coefficients, or with a power of −1 its inverse."""
+        matrix = np.eye(len(self.names))
+        matrix[self.constants] += power * self.offsets
+        return matrix
+
+    @property
+    def readout(self) -> np.ndarray:
+        """The matrix from multipliers to coefficients in the order of a table."""
+        return self.uncentring()[self.order]
+
+
+def lay_out_coefficients(
+    reader: ChoiceReader, data: ChoiceData, fixed: Mapping[str, float] | None
+) -> Coefficients:
+    """Name the coefficients, pin the fixed ones and choose the centres."""
+    generic, individual, specific = reader.encoders
+    labels = reader.slots.alternatives[reader.slots.codes[0]]
+    width = len(labels)
+    size = len(generic.names) + len(individual.names) * (width - 1) + len(specific.names) * width
+    if not size:
+        raise DataError(f"The formula {reader.formula.text!r} has no coefficients.")
+    if size > MAX_COEFFICIENTS:
+        raise DataError(
+            f"The model would have {size:,} coefficients for its {width:,} alternatives; the limit "
+            f"is {MAX_COEFFICIENTS:,}. Is an id used as a category? `| 0` removes the constants."
+        )
+    binary = width == 2 and reader.roles.case is None
+    named = list(zip(generic.names, generic.terms, strict=True))
+    for encoder, owners in [(individual, labels[1:]), (specific, labels)]:
+        for name, term in zip(encoder.names, encoder.terms, strict=True):
+            named += [(name if binary else f"{name}:{label}", term) for label in owners]
+    names = pd.Index([name for name, _ in named])
+    require_distinct(names)
+    terms = np.array([term for _, term in named], dtype=object)
+    constants = terms == INTERCEPT
+    given = values_by_name(fixed, names, "fixed coefficient")
+    free = np.isnan(given)
+
+    centres = Centres(np.zeros(len(individual.names)), np.zeros((width, len(specific.names))))
+    offsets = np.zeros((constants.sum(), size))
+    if constants.any() and free[constants].all():
+        centres = _typical_values(data)
+        own = np.eye(width)
+        by_individual = np.kron(centres.individual, own[1:, 1:])
+        by_specific = ((own[1:] - own[:1])[:, None] * centres.specific.T).reshape(width - 1, -1)
+        offsets[:, len(generic.names) :] = -np.hstack([by_individual, by_specific])
+    return Coefficients(names, terms, constants, free, np.nan_to_num(given), centres, offsets)
+
+
+def values_by_name(given: Mapping[str, float] | None, names: pd.Index, what: str) -> np.ndarray:
+    """A user's values at the positions of their names, with NaN for the others."""
+    values = np.full(len(names), np.nan)
+    if given is not None and not hasattr(given, "items"):
+        raise DataError(f"Give each {what} by name, as in {{{names[0]!r}: 0.5}}.")
+    for name, value in () if given is None else given.items():
+        if name not in names:
+            raise unknown_name(what, name, names)
+        number = pd.to_numeric(pd.Series([np.asarray(value).tolist()]), errors="coerce")[0]
+        if not np.isfinite(number):
+            raise DataError(f"The {what} {name!r} must be a finite number, not {value!r}.")
+        values[names.get_loc(name)] = number
+    return values
+
+
+def _typical_values(data: ChoiceData) -> Centres:
+    """Medians of a spread of cases. Unlike means, they ignore outliers and keep dummies 0/1."""
+
+    def median(values: np.ndarray) -> float:
+        some = np.sort(values[:: max(1, len(values) // 500)])
+        return some[len(some) // 2] if len(some) else 0.0
+
+    individual = np.array([0.0, *map(median, data.individual[1:])])
+    by_slot = [rows[rows >= 0] for rows in data.filling.T] if data.specific else data.filling.T
+    specific = np.array([[median(column[rows]) for column in data.specific] for rows in by_slot])
+    return Centres(individual, specific)

@@ -1,0 +1,218 @@
+"""Why a problem has no solution: from a solver's status to an error that names the cause."""
+
+from collections.abc import Sequence
+
+import jax
+import numpy as np
+import pandas as pd
+
+from jaxinfo.core.design import Design, case_sums, utilities
+from jaxinfo.core.objective import Problem, dual_gradient, dual_hessian
+from jaxinfo.core.solver import Solution
+from jaxinfo.core.status import Status
+from jaxinfo.errors import EstimationError, listing
+from jaxinfo.models.logit.coefficients import Coefficients
+from jaxinfo.models.logit.samples import Sample
+from jaxinfo.models.logit.targets import Targets
+
+_CUTS = 256
+
+
+def require_solution(
+    solution: Solution, sample: Sample, coefficients: Coefficients, targets: Targets
+) -> None:
+    """Raise an EstimationError unless the solver found the unique, finite optimum."""
+    # A column that varies only by rounding error looks regular to the solver.
+    generic = slice(sample.design.generic.shape[-1])
+    noise = (1e-14 * targets.at_base[generic]) ** 2
+    faint = (np.diag(solution.hessian)[generic] <= noise) & coefficients.free[generic]
+    if solution.status == Status.CONVERGED and not faint.any():
+        return
+    origin = np.zeros(len(coefficients.names))
+    hessian = np.array(dual_hessian(origin, sample.design, sample.weights))
+    if not np.isfinite(hessian).all():
+        names = coefficients.names[~np.isfinite(np.diag(hessian))]
+        raise EstimationError(
+            f"The values of {listing(names)} are too large to square. Rescale them."
+        )
+    _refuse_constant(np.diag(hessian)[generic] <= noise, coefficients)
+    _refuse_collinear(hessian, coefficients)
+    spreads = np.sqrt(np.diag(hessian))
+    if targets.any_external:
+        _refuse_unreachable(solution, sample, coefficients, targets, spreads)
+    _refuse_never_chosen(sample, coefficients)
+    direction = _separating_direction(sample, coefficients, spreads)
+    if direction is None:
+        raise EstimationError(
+            "The fit did not converge: some probabilities are too near 0 or 1 to compute with. "
+            f"Look for extreme values in {_largest(solution, coefficients, spreads)}."
+        )
+    moving = np.abs(direction) > 1e-7 * np.abs(direction).max()
+    if (moving & ~coefficients.constants).any():
+        moving &= ~coefficients.constants
+    raise EstimationError(
+        f"The choices are separated by {listing(coefficients.names[moving])}: some are predicted "
+        "perfectly, so the estimate is infinite. Drop or merge the term, or pin it with `fixed`."
+    )
+
+
+def dependent_set(hessian: np.ndarray) -> np.ndarray | None:
+    """A combination of the features that does not vary, or None. It uses as few as it can."""
+    scale = np.sqrt(np.diag(hessian))
+    if (scale == 0).any():
+        return np.eye(len(scale))[np.argmax(scale == 0)]
+    correlation = hessian / np.outer(scale, scale)
+
+    def is_singular(count: int) -> bool:
+        return np.linalg.eigvalsh(correlation[:count, :count])[0] < 1e-11
+
+    if not is_singular(len(scale)):
+        return None
+    low, high = 1, len(scale)
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (low, middle) if is_singular(middle) else (middle, high)
+    loadings = np.zeros(len(scale))
+    loadings[:high] = np.linalg.eigh(correlation[:high, :high])[1][:, 0]
+    return np.where(np.abs(loadings) > 1e-5, loadings, 0) / scale
+
+
+def unreachable_targets(
+    names: Sequence[str] | pd.Index, targets: np.ndarray, lowest: np.ndarray, highest: np.ndarray
+) -> EstimationError | None:
+    """The error for targets that are not strictly inside their own ranges, if there are any."""
+    margin = 1e-9 * (highest - lowest)
+    outside = np.flatnonzero((targets <= lowest + margin) | (targets >= highest - margin))
+    if not len(outside):
+        return None
+    ranges = "; ".join(
+        f"{names[k]!r} is {targets[k]:.8g}, but must lie strictly between "
+        f"{lowest[k]:.8g} and {highest[k]:.8g}"
+        for k in outside[:5]
+    )
+    more = f"; and {len(outside) - 5:,} more" if len(outside) > 5 else ""
+    return EstimationError(
+        f"Targets are outside their reachable range, or on its edge: {ranges}{more}. Move them "
+        "inside, or drop the rows or alternatives that they rule out."
+    )
+
+
+def jointly_unreachable(
+    names: Sequence[str] | pd.Index, residuals: np.ndarray, pressure: np.ndarray
+) -> EstimationError:
+    """The error for targets that can each be met, but not together.
+
+    Args:
+        pressure: how far each multiplier ran, on a common scale.
+    """
+    worst = [k for k in np.argsort(-pressure)[:5] if pressure[k] > 0.02 * pressure.max()]
+    misses = ", ".join(f"{names[k]!r} (residual {residuals[k]:.3g})" for k in worst)
+    return EstimationError(
+        "The targets cannot be met together: they are outside the feasible set, or on its edge. "
+        f"The most strained are {misses}. Relax or drop one of them."
+    )
+
+
+def _refuse_constant(constant: np.ndarray, coefficients: Coefficients) -> None:
+    at_fault = np.flatnonzero(constant & coefficients.free[: len(constant)])
+    if len(at_fault):
+        names = coefficients.names[at_fault]
+        raise EstimationError(
+            f"{listing(names)} does not vary within any case, so it cannot have a generic "
+            "coefficient. An attribute of the case goes in the formula's second part, as in "
+            f"'choice ~ ... | {coefficients.terms[at_fault[0]]}'."
+        )
+
+
+def _refuse_collinear(hessian: np.ndarray, coefficients: Coefficients) -> None:
+    free = coefficients.order[coefficients.free[coefficients.order]]
+    found = dependent_set(hessian[np.ix_(free, free)])
+    if found is None:
+        return
+    uncentring = coefficients.uncentring()[:, free]
+    involved = np.abs(uncentring @ found) > 1e-5 * (np.abs(uncentring) @ np.abs(found))
+    names = coefficients.names[involved]
+    if len(names) == 1:
+        raise EstimationError(
+            f"{listing(names)} cannot be estimated: it is zero wherever there is a choice to "
+            "make. Drop it, or pin it with `fixed`."
+        )
+    raise EstimationError(
+        f"{listing(names, 12)} are collinear, so their coefficients are not unique. "
+        "Drop one of them, or pin it with `fixed`."
+    )
+
+
+def _refuse_never_chosen(sample: Sample, coefficients: Coefficients) -> None:
+    if not (coefficients.constants.any() and coefficients.free[coefficients.constants].all()):
+        return
+    chosen = np.bincount(sample.base[: len(sample)], minlength=sample.slots.codes.shape[1])
+    if not chosen.all():
+        never = sample.slots.alternatives[sample.slots.codes[0, chosen == 0]].to_list()
+        raise EstimationError(
+            f"The alternative {listing(never)} is never chosen, so its constant "
+            f"({listing(f'Intercept:{label}' for label in never)}) is infinite. "
+            "Drop the alternative, or remove the constants with `| 0`."
+        )
+
+
+def _refuse_unreachable(
+    solution: Solution,
+    sample: Sample,
+    coefficients: Coefficients,
+    targets: Targets,
+    spreads: np.ndarray,
+) -> None:
+    free, centring = np.flatnonzero(coefficients.free), coefficients.uncentring(-1)
+    lowest, highest = np.tile(targets.at_base[free], (2, 1))
+    for row, k in enumerate(free):
+        margins = _margins(centring[:, k], sample)
+        for bound, extreme in [(lowest, np.nanmax), (highest, np.nanmin)]:
+            bound[row] -= np.average(extreme(margins, axis=1), weights=sample.sampling.mass)
+    wanted = np.where(np.isnan(targets.external), targets.at_base, targets.external)[free]
+    names, pressure = coefficients.names[free], np.abs(solution.multipliers * spreads)[free]
+    raise unreachable_targets(names, wanted, lowest, highest) or jointly_unreachable(
+        names, np.asarray(solution.gradient @ centring)[free], pressure
+    )
+
+
+def _largest(solution: Solution, coefficients: Coefficients, spreads: np.ndarray) -> str:
+    return listing(coefficients.names[np.argsort(-np.abs(solution.multipliers * spreads))[:3]])
+
+
+def _margins(direction: np.ndarray, sample: Sample) -> np.ndarray:
+    """How far each base alternative leads each other one; NaN where unavailable."""
+    utility = np.asarray(utilities(direction, sample.design))[: len(sample)]
+    at_base = np.take_along_axis(utility, sample.base[: len(sample), None], axis=1)
+    return np.where(sample.available, at_base - utility, np.nan)
+
+
+def _separating_direction(
+    sample: Sample, coefficients: Coefficients, spreads: np.ndarray
+) -> np.ndarray | None:
+    """The sparsest direction in which no chosen alternative loses, by a linear program.
+
+    Only violated rows are added as constraints, so the program stays small on any data.
+    """
+    from scipy.optimize import linprog  # slow to import, and needed only here
+
+    free, size = coefficients.free, len(spreads)
+    problem = Problem(sample.design, sample.base)
+    mean_lead = -np.asarray(dual_gradient(np.zeros(size), problem, sample.weights))
+    scale = np.where(free, 1 / np.where(free, spreads, 1), 0)
+    signed = np.hstack([np.diag(scale), -np.diag(scale)])
+    cost = np.tile(np.where(coefficients.constants, 1e-3, 1), 2)
+    cuts = np.zeros((0, 2 * size))
+    for _ in range(50):
+        found = linprog(cost, cuts, np.zeros(len(cuts)), [mean_lead @ signed], [1])
+        if not found.success:
+            return None
+        margins = np.nan_to_num(_margins(signed @ found.x, sample))
+        if margins.min() > -1e-6 * max(1, margins.max()):
+            return found.x[:size] - found.x[size:]
+        cases = np.resize(np.argsort(margins.min(axis=1))[:_CUTS], _CUTS)
+        slots = np.eye(margins.shape[1])
+        mass = slots[margins[cases].argmin(axis=1)] - slots[sample.base[cases]]
+        rows = case_sums(mass, Design(*(by_case[cases] for by_case in sample.design)))
+        cuts = np.vstack([cuts, jax.device_get(rows) @ signed])
+    return None

@@ -1,0 +1,188 @@
+"""Choice data as the padded, centred arrays that the solver takes."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import log_softmax
+
+from jaxinfo.core.design import Design
+from jaxinfo.core.objective import Problem, case_gradients, log_probabilities
+from jaxinfo.data.choices import ChoiceData
+from jaxinfo.data.layouts import Slots
+from jaxinfo.data.predictions import Outcomes
+from jaxinfo.data.sampling import Sampling
+from jaxinfo.errors import DataError
+from jaxinfo.memory import require_memory
+from jaxinfo.models.logit.coefficients import Centres
+from jaxinfo.models.resampling.binding import Binding, Population, bind
+from jaxinfo.runtime.padding import aligned_zeros, pad, padded_cases, unpad
+
+_COPY_NUMBERS = 2**16
+_GRADIENT_NUMBERS = 2**24
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Cases ready for the core functions.
+
+    Attributes:
+        design: padded. Generic attributes are measured from the base alternative's.
+        base: padded slots: the chosen ones if `observed`, else any available one.
+    """
+
+    cases: pd.Index
+    case_of_row: np.ndarray
+    slots: Slots
+    design: Design
+    base: np.ndarray
+    observed: bool
+    has_prior: bool
+    sampling: Sampling
+
+    def __len__(self) -> int:
+        return len(self.cases)
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """Padded weights for the solver, whose total is the number of cases counted."""
+        return pad(self.sampling.relative_weights * self.sampling.counts, len(self.base))
+
+    @property
+    def available(self) -> np.ndarray:
+        """(n, J) booleans."""
+        return np.isfinite(self.design.log_prior[: len(self)])
+
+    @property
+    def log_chances(self) -> np.ndarray:
+        """Padded: the log of each case's chance of a right guess among its alternatives."""
+        return -np.log(np.isfinite(self.design.log_prior) @ np.ones(self.design.log_prior.shape[1]))
+
+    @property
+    def outcomes(self) -> Outcomes:
+        """What the cases could choose, and chose."""
+        chosen, kept = self.base[: len(self)], np.ones(len(self), dtype=bool)
+        return Outcomes(self.cases, self.slots, self.available, chosen, self.sampling, kept)
+
+    def fitted(self, multipliers: np.ndarray) -> Design:
+        """The design with the log-probabilities of a model as its prior."""
+        return self.design._replace(
+            log_prior=np.asarray(log_probabilities(multipliers, self.design))
+        )
+
+    def bind(self, scheme: Any) -> Binding:
+        """A resampling scheme for these cases. The string "choice" stands for their choices."""
+
+        def named(name: str) -> np.ndarray:
+            if name != "choice" or not self.observed:
+                raise DataError(
+                    f"A fit keeps no columns but its own. Pass the values, as in data[{name!r}]."
+                )
+            return self.outcomes.at_chosen(self.slots.codes)
+
+        return bind(
+            scheme, Population(self.cases, self.sampling, len(self.base), self.case_of_row, named)
+        )
+
+    def gradients(self, multipliers: np.ndarray) -> Iterator[np.ndarray]:
+        """Each case's fitted features minus its base alternative's, a run of cases at a time."""
+        step = max(1, _GRADIENT_NUMBERS // self.design.size)
+        for first in range(0, len(self), step):
+            run = slice(first, first + step)
+            problem = Problem(Design(*(by_case[run] for by_case in self.design)), self.base[run])
+            yield unpad(case_gradients(multipliers, problem), len(self) - first)
+
+    def moved_to(self, cases: pd.Index, slots: Slots, log_p: np.ndarray) -> np.ndarray:
+        """Log-probabilities of these cases, (n, J), in another model's slots for the same cases."""
+        if not cases.equals(self.cases):
+            raise DataError("The two fits do not have the same cases. Pass the same data to both.")
+        if slots.alternatives.equals(self.slots.alternatives) and np.array_equal(
+            slots.codes, self.slots.codes
+        ):
+            return log_p
+        dense = np.where(self.slots.spread(self.available), self.slots.spread(log_p), -np.inf)
+        positions = self.slots.alternatives.get_indexer(slots.alternatives)[slots.codes]
+        known = (positions >= 0) & (slots.codes >= 0)
+        return np.where(known, np.take_along_axis(dense, positions, axis=1), -np.inf)
+
+    def same_cases(self, other: "Sample") -> bool:
+        """Whether two samples hold the same attributes and choices."""
+        pairs = zip((*self.design, self.base), (*other.design, other.base), strict=True)
+        return len(self) == len(other) and all(
+            np.array_equal(mine[: len(self)], theirs[: len(self)]) for mine, theirs in pairs
+        )
+
+
+def counted(data: ChoiceData) -> ChoiceData:
+    """Without the cases of zero weight, which then take no part in any estimate or count."""
+    keep = np.flatnonzero(data.sampling.mass > 0)
+    if len(keep) == len(data.cases):
+        return data
+    position = np.full(len(data.cases), -1)
+    position[keep] = np.arange(len(keep))
+    return replace(
+        data,
+        cases=data.cases[keep],
+        case_of_row=position[data.case_of_row],
+        slots=data.slots.take(keep),
+        filling=data.filling[keep],
+        individual=[column[keep] for column in data.individual],
+        log_prior=None if data.log_prior is None else data.log_prior[keep],
+        chosen=None if data.chosen is None else data.chosen[keep],
+        sampling=data.sampling.take(keep),
+    )
+
+
+def base_slots(data: ChoiceData) -> np.ndarray:
+    """The chosen slots, or the first available ones if choices were not observed."""
+    return np.argmax(data.filling >= 0, axis=1) if data.chosen is None else data.chosen
+
+
+def assemble(data: ChoiceData, centres: Centres) -> Sample:
+    """Copy the columns into place, a cache-sized run of cases at a time."""
+    cases, width = data.filling.shape
+    per_case = width * (len(data.generic) + len(data.specific) + 4) + len(data.individual)
+    size = padded_cases(cases, per_case)
+    what = f"A design of {cases:,} cases × {width:,} alternatives"
+    require_memory(size * per_case, what, "Use fewer terms, or fewer cases.")
+    design = Design(
+        aligned_zeros((size, width, len(data.generic))),
+        aligned_zeros((size, len(data.individual))),
+        aligned_zeros((size, width, len(data.specific))),
+        aligned_zeros((size, width)),
+    )
+    base = base_slots(data)
+    step = max(1, _COPY_NUMBERS // per_case)
+    for first in range(0, cases, step):
+        run = slice(first, min(cases, first + step))
+        rows = data.filling[run]
+        offered = rows >= 0
+        base_rows = np.take_along_axis(rows, base[run, None], axis=1)
+        # An unavailable slot repeats the base row, so that its generic attributes are zero.
+        rows = np.where(offered, rows, base_rows)
+        for k, column in enumerate(data.generic):
+            np.subtract(column[rows], column[base_rows], out=design.generic[run, :, k])
+        for k, column in enumerate(data.individual):
+            np.subtract(column[run], centres.individual[k], out=design.individual[run, k])
+        for k, column in enumerate(data.specific):
+            design.specific[run, :, k] = (column[rows] - centres.specific[:, k]) * offered
+        if data.log_prior is None:
+            design.log_prior[run] = np.where(
+                offered, -np.log(offered @ np.ones((width, 1))), -np.inf
+            )
+        else:
+            design.log_prior[run] = log_softmax(np.where(offered, data.log_prior[run], -np.inf), 1)
+    design.log_prior[cases:] = -np.log(width)
+    return Sample(
+        cases=data.cases,
+        case_of_row=data.case_of_row,
+        slots=data.slots,
+        design=design,
+        base=pad(base, size, np.int32),
+        observed=data.chosen is not None,
+        has_prior=data.log_prior is not None,
+        sampling=data.sampling,
+    )

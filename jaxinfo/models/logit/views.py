@@ -1,0 +1,67 @@
+"""A fit as JAX arrays, for statistics that users write."""
+
+import functools
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxinfo.core.design import Design
+from jaxinfo.core.objective import probabilities
+from jaxinfo.errors import DataError, unknown_name
+from jaxinfo.models.logit.estimates import Estimate
+
+
+@dataclass(frozen=True)
+class Replicate(Mapping[str, Array]):
+    """One fit, of the sample or of a replicate. ``fit["gc"]`` is a coefficient.
+
+    Attributes:
+        design, multipliers: padded and centred, as the functions of `ji.core` take them.
+        vector: the coefficients, in the order of `LogitFit.coefficients`.
+        padded_weights: the weights that go with `design`.
+    """
+
+    _estimate: Estimate
+    design: Design
+    multipliers: Array
+    vector: Array
+    padded_weights: Array
+
+    @classmethod
+    def of(cls, estimate: Estimate) -> Callable[..., "Replicate"]:
+        """Takes the design, multipliers, coefficients and weights of one fit of this model."""
+        return functools.partial(cls, estimate)
+
+    def __getitem__(self, name: str) -> Array:
+        names = self._estimate.coefficients.shown
+        if name not in names:
+            raise unknown_name("coefficient", name, names)
+        return self.vector[names.get_loc(name)]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._estimate.coefficients.shown)
+
+    def __len__(self) -> int:
+        return len(self.vector)
+
+    @property
+    def coefficients(self) -> dict[str, Array]:
+        """By name."""
+        return {name: self[name] for name in self}
+
+    @property
+    def weights(self) -> Array:
+        """The weight of each case in this fit, (n,)."""
+        return jnp.asarray(self.padded_weights)[: len(self._estimate.sample)]
+
+    @property
+    def probabilities(self) -> Array:
+        """Cases × alternatives, in the order of `LogitFit.predict`, less cases of zero weight."""
+        sample = self._estimate.sample
+        if sample.slots.packed:
+            raise DataError("These cases share too few alternatives for a table of probabilities.")
+        by_slot = probabilities(self.multipliers, self.design)[: len(sample)]
+        return by_slot[:, np.argsort(sample.slots.codes[0])]

@@ -1,0 +1,1 @@
+"""The bootstrap: schemes, results and intervals, shared by every model."""

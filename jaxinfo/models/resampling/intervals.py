@@ -1,0 +1,161 @@
+"""Confidence limits from replicates. Every function handles all statistics at once.
+
+A replicate with no value counts against both limits, and an infinite one against its own side,
+so failures can only widen an interval.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+METHODS = ("percentile", "basic", "normal", "bca", "widened", "shifted", "noncentral")
+
+
+@dataclass(frozen=True)
+class Draws:
+    """Replicates, (R, S), with what intervals need to know about them.
+
+    Attributes:
+        estimates: (S,) the statistics of the sample itself.
+        units: the number of independent units resampled.
+        inflation: a statistic's variance over that of its replicates; None if they are a true
+            bootstrap sample.
+        acceleration: (S,) BCa's constant, when that method is in use.
+    """
+
+    values: np.ndarray
+    estimates: np.ndarray
+    units: float
+    inflation: float | None = None
+    acceleration: np.ndarray | None = None
+
+    def only(self, columns: np.ndarray) -> "Draws":
+        """Some of the statistics."""
+        acceleration = None if self.acceleration is None else self.acceleration[columns]
+        values, estimates = self.values[:, columns], self.estimates[columns]
+        return replace(self, values=values, estimates=estimates, acceleration=acceleration)
+
+    @cached_property
+    def _deviations(self) -> np.ma.MaskedArray:
+        return np.ma.masked_invalid(self.values - self.estimates)
+
+    @cached_property
+    def bias(self) -> np.ndarray:
+        """The mean of the finite replicates, less the estimate."""
+        return self._deviations.mean(axis=0).filled(np.nan) * (self.inflation or 1)
+
+    @cached_property
+    def standard_error(self) -> np.ndarray:
+        """The standard deviation of the finite replicates."""
+        if self.inflation is not None:
+            return np.sqrt(self.inflation * (self._deviations**2).mean(axis=0).filled(np.nan))
+        return self._deviations.std(axis=0, ddof=1).filled(np.nan)
+
+    def quantiles(self, lower: np.ndarray | float, upper: np.ndarray | float) -> np.ndarray:
+        """(2, S), at these probabilities."""
+        unknown = np.isnan(self.values)
+        return np.array(
+            [
+                _quantile(np.where(unknown, -np.inf, self.values), lower),
+                _quantile(np.where(unknown, np.inf, self.values), upper),
+            ]
+        )
+
+    def tails(self, tail: float) -> np.ndarray:
+        """(2, S): what is left of each tail's probability after the failures that may lie in it."""
+        return tail - np.array(
+            [np.mean(~(self.values > -np.inf), 0), np.mean(~(self.values < np.inf), 0)]
+        )
+
+    def widened_tail(self, tail: float) -> float:
+        """A smaller tail that allows for few units, as Student's t does."""
+        stretch = np.sqrt(self.units / (self.units - 1))
+        return float(special.ndtr(stretch * special.stdtrit(self.units - 1, tail)))
+
+
+def limits(draws: Draws, method: str, level: float) -> np.ndarray:
+    """Lower and upper limits, (2, S)."""
+    tail = (1 - level) / 2
+    with np.errstate(invalid="ignore", divide="ignore"):
+        found = _LIMITS[method](draws, tail)
+    return np.where(np.isnan(found), [[-np.inf], [np.inf]], found)
+
+
+def _quantile(values: np.ndarray, probability: np.ndarray | float) -> np.ndarray:
+    """NumPy's default quantile, with a probability for each column and room for infinities."""
+    ordered, columns = np.sort(values, axis=0), np.arange(values.shape[1])
+    position = np.nan_to_num(np.broadcast_to(probability, columns.shape)) * (len(values) - 1)
+    below, above = (
+        ordered[np.floor(position).astype(int), columns],
+        ordered[np.ceil(position).astype(int), columns],
+    )
+    return np.where(np.isinf(below), below, below + (above - below) * (position % 1))
+
+
+def _percentile(draws: Draws, tail: float) -> np.ndarray:
+    return draws.quantiles(tail, 1 - tail)
+
+
+def _basic(draws: Draws, tail: float) -> np.ndarray:
+    return 2 * draws.estimates - _percentile(draws, tail)[::-1]
+
+
+def _normal(draws: Draws, tail: float) -> np.ndarray:
+    scores = special.ndtri(draws.tails(tail)) * [[1], [-1]]
+    return draws.estimates + scores * draws.standard_error
+
+
+def _bca(draws: Draws, tail: float) -> np.ndarray:
+    below = np.mean(draws.values < draws.estimates, 0) + np.mean(draws.values <= draws.estimates, 0)
+    below += np.mean(np.isnan(draws.values), axis=0)
+    least = 0.5 / len(draws.values)
+    correction = special.ndtri(np.clip(below / 2, least, 1 - least))
+    scores = correction + special.ndtri([[tail], [1 - tail]])
+    scores = scores / np.maximum(1 - draws.acceleration * scores, 1e-9)
+    return draws.quantiles(*special.ndtr(correction + scores))
+
+
+def _widened(draws: Draws, tail: float) -> np.ndarray:
+    return _percentile(draws, draws.widened_tail(tail))
+
+
+def _shifted(draws: Draws, tail: float) -> np.ndarray:
+    """The replicates carry the bias twice: once from the sample and once from resampling it."""
+    return _widened(draws, tail) - 2 * draws.bias
+
+
+def _noncentral(draws: Draws, tail: float) -> np.ndarray:
+    """Invert estimate ~ scale · χ²(freedom, truth/scale), matched to the bias and the variance."""
+    estimate, variance = np.maximum(draws.estimates, 0), draws.standard_error**2
+    bias = np.maximum(draws.bias, 1e-3 * draws.standard_error)
+    scale = variance / (2 * bias + 4 * estimate)
+    freedom, observed = bias / scale, estimate / scale
+    tails = draws.tails(draws.widened_tail(tail))
+    found = scale * np.array(
+        [_noncentrality(observed, freedom, p) for p in (1 - tails[0], tails[1])]
+    )
+    return np.where(tails > 0, np.where(variance > 0, found, draws.estimates), np.nan)
+
+
+def _noncentrality(
+    observed: np.ndarray, freedom: np.ndarray, probability: np.ndarray
+) -> np.ndarray:
+    """The λ ≥ 0 at which χ²(freedom, λ) has this probability of being under `observed`."""
+    # Far from zero the root of a noncentral χ² is normal, and the exact inverse is slow.
+    large = observed > 1e4
+    far = (
+        np.maximum(np.sqrt(np.maximum(observed - freedom + 1, 0)) - special.ndtri(probability), 0)
+        ** 2
+    )
+    solvable = ~large & (special.chdtr(freedom, observed) > probability)
+    near = special.chndtrinc(
+        *(np.where(solvable, a, 0.5) for a in (observed, freedom, probability))
+    )
+    return np.where(large, far, np.where(solvable, near, 0))
+
+
+_LIMITS = dict(
+    zip(METHODS, [_percentile, _basic, _normal, _bca, _widened, _shifted, _noncentral], strict=True)
+)

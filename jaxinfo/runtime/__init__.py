@@ -1,0 +1,1 @@
+"""Runs the core functions at scale: padding, memory, resampling, chunks and progress."""

@@ -1,0 +1,121 @@
+"""Running replicates in chunks: how many at once, on which threads, with a progress bar."""
+
+import contextlib
+import time
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import psutil
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+
+from jaxinfo.errors import BootstrapWarning
+from jaxinfo.runtime.precision import in_float64
+
+_CPU_MEMORY = 2**30
+_QUIET_SECONDS = 2.0
+
+
+class Plan(NamedTuple):
+    """Replicates per chunk, and chunks in flight."""
+
+    lanes: int
+    workers: int
+
+
+def on_cpu() -> bool:
+    """Whether JAX computes on the CPU."""
+    return jax.default_backend() == "cpu"
+
+
+def cores() -> int:
+    """The CPU cores that this process may use."""
+    process = psutil.Process()
+    return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count()
+
+
+def plan_chunks(lane_bytes: float, memory: float | None, cpu_lanes: int = 64) -> Plan:
+    """Fit chunks within a memory budget.
+
+    The plan does not depend on how many replicates are asked for, so one compilation serves all.
+    On a CPU, small chunks on a thread each beat large ones that XLA spreads over the cores.
+
+    Args:
+        lane_bytes: the working memory of one replicate.
+        memory: the budget in bytes; by default 1 GB, or a quarter of a GPU's memory.
+    """
+    if memory is None:
+        statistics = None if on_cpu() else jax.local_devices()[0].memory_stats()
+        memory = statistics["bytes_limit"] / 4 if statistics else _CPU_MEMORY
+    affordable = max(1, int(memory // lane_bytes))
+    lanes = min(cpu_lanes if on_cpu() else 1024, 1 << affordable.bit_length() - 1)
+    return Plan(lanes, min(cores() if on_cpu() else jax.local_device_count(), affordable // lanes))
+
+
+def run_chunks(
+    compute: Callable[[int], Any], wanted: range, plan: Plan, progress: bool | None = False
+) -> Any:
+    """Results for the `wanted` replicates, joined along the first axis of every array.
+
+    An interrupt keeps the replicates finished so far, with a warning.
+
+    Args:
+        compute: gives a pytree of results for `plan.lanes` replicates from a given number.
+        progress: show a bar; None shows one on long runs in a terminal or a notebook.
+    """
+    # Chunks start at multiples of their size, so a replicate always has the same lane.
+    skipped = wanted.start % plan.lanes
+    firsts = iter(range(wanted.start - skipped, wanted.stop, plan.lanes))
+    task = in_float64(lambda first: jax.device_get(compute(first)))
+    finished: list[Any] = []
+    pool = ThreadPoolExecutor(plan.workers)
+    try:
+        with _progress_bar(len(wanted), progress) as advance:
+            # The first chunk runs alone, since it compiles.
+            finished.append(task(next(firsts)))
+            pending: deque[Future] = deque()
+            while True:
+                advance(min(len(wanted), len(finished) * plan.lanes - skipped))
+                room = 2 * plan.workers - len(pending)
+                pending.extend(pool.submit(task, first) for first in islice(firsts, room))
+                if not pending:
+                    break
+                finished.append(pending.popleft().result())
+    except KeyboardInterrupt:
+        if not finished:
+            raise
+        kept = min(len(wanted), len(finished) * plan.lanes - skipped)
+        message = f"Interrupted: keeping {kept:,} of {len(wanted):,} replicates."
+        warnings.warn(message, BootstrapWarning, stacklevel=2)
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return jax.tree.map(lambda *parts: np.concatenate(parts)[skipped:][: len(wanted)], *finished)
+
+
+@contextlib.contextmanager
+def _progress_bar(total: int, progress: bool | None) -> Iterator[Callable[[int], None]]:
+    console = Console(stderr=True)
+    if not (progress or (progress is None and (console.is_terminal or console.is_jupyter))):
+        yield lambda _: None
+        return
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    bar = Progress(*columns, console=console, transient=not progress)
+    task = bar.add_task("Replicates", total=total)
+    show_from = time.monotonic() + (0 if progress else _QUIET_SECONDS)
+
+    def advance(done: int) -> None:
+        bar.update(task, completed=done)
+        if time.monotonic() >= show_from:
+            bar.start()
+
+    try:
+        yield advance
+    finally:
+        if bar.live.is_started:
+            bar.stop()

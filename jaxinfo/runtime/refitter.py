@@ -1,0 +1,158 @@
+"""Solving a chunk of replicates: the fast path first, then the safeguarded solver for the rest."""
+
+import math
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxinfo.core.anchored import make_anchor
+from jaxinfo.core.design import Design
+from jaxinfo.core.objective import Problem
+from jaxinfo.core.refits import refit_many
+from jaxinfo.core.solver import solve
+from jaxinfo.core.status import Status
+from jaxinfo.runtime.chunks import Plan, on_cpu, plan_chunks
+from jaxinfo.runtime.curvature import find_curvature, whitening_basis
+from jaxinfo.runtime.padding import pad
+from jaxinfo.runtime.resamplers import Resampler
+
+# With fewer rows than this, float32 passes save less than they take to compile.
+_WARM_UP_ROWS = 8192
+_FLAT_CURVATURE = 1e-5
+
+
+class Fitted(NamedTuple):
+    """A solved model, from which replicates start. Arrays by case are padded.
+
+    Attributes:
+        design: with the fitted log-probabilities as its prior.
+        weights: (cases,) what a unit's weight multiplies, without padding.
+        hessian: of the whole sample, as a weighted sum.
+        tallies: (n, L) quantities whose weighted sums each replicate needs.
+        tally_pulls: (L, K) how those sums move the targets; None for maximum likelihood.
+        readout: (C, K) from multipliers to the coefficients that users see.
+        tolerance: the error allowed in a replicate, in standard errors from the Hessian.
+    """
+
+    design: Design
+    choices: np.ndarray
+    weights: np.ndarray
+    free: np.ndarray
+    hessian: np.ndarray
+    tallies: np.ndarray
+    tally_pulls: np.ndarray | None
+    readout: np.ndarray
+    tolerance: float
+
+
+class Refits(NamedTuple):
+    """A chunk's solutions, with the fields of `core.refits.Refit`.
+
+    Attributes:
+        status: `Status` codes.
+        runaway: (B, C) zero for a coefficient that has a value, ±inf for one that diverges,
+            and NaN for one that the replicate leaves undetermined.
+    """
+
+    shift: np.ndarray
+    loss: np.ndarray
+    gradient: np.ndarray
+    tallies: np.ndarray
+    status: np.ndarray
+    runaway: np.ndarray
+
+
+def plan_refits(
+    design: Design, resampler: Resampler, memory: float | None, extra_bytes: int = 0
+) -> tuple[Plan, int]:
+    """The chunks for refitting this design, and the cases in a block of the sweep.
+
+    Args:
+        extra_bytes: what else each replicate needs.
+    """
+    cases, alternatives = design.log_prior.shape
+    # A block's work arrays should stay in a CPU's second-level cache, or else fill a GPU.
+    rows = max(8, 512 // (alternatives - 1)) if on_cpu() else max(8, 2**15 // alternatives)
+    block = math.gcd(cases, min(128 if on_cpu() else cases, 1 << rows.bit_length() - 1))
+    lane_bytes = 16 * resampler.size + 40 * block * alternatives + 32 * design.size**2
+    return plan_chunks(lane_bytes + extra_bytes, memory), block
+
+
+class Refitter:
+    """Solves replicates of one fitted model."""
+
+    def __init__(self, fitted: Fitted, resampler: Resampler, block: int) -> None:
+        self._fitted, self._resampler = fitted, resampler
+        self._design = jax.device_put(fitted.design)
+        self._size = size = len(fitted.choices)
+        self._weights = pad(fitted.weights, size)
+        self._basis = whitening_basis(fitted.hessian, fitted.free)
+        units = resampler.unit_of_case
+        units = None if units is None else pad(units, size, np.int32)
+        self.anchor = make_anchor(
+            self._design, fitted.choices, self._weights, fitted.tallies, units, block=block
+        )
+        self._curvature = jax.device_put(
+            find_curvature(
+                self._design,
+                fitted.weights,
+                resampler,
+                fitted.hessian,
+                self._basis,
+                fitted.tolerance,
+            )
+        )
+
+    def __call__(self, counts: Any, pulls: np.ndarray | None = None) -> Refits:
+        """Solve for unit weights (B, units), with targets moved by `pulls`, (B, K)."""
+        fitted, lanes = self._fitted, len(counts)
+        shape = (fitted.tallies.shape[1], len(fitted.free))
+        shift, gradient = np.zeros((2, lanes, shape[1]))
+        loss, tallies, solved = np.zeros(lanes), np.zeros((lanes, shape[0])), np.zeros(lanes, bool)
+        if self._curvature is not None:
+            found = refit_many(
+                self.anchor,
+                self._curvature,
+                counts,
+                shift if pulls is None else pulls,
+                np.zeros(shape) if fitted.tally_pulls is None else fitted.tally_pulls,
+                warm_up=fitted.design.log_prior.size >= _WARM_UP_ROWS,
+            )
+            shift, loss, gradient, tallies, solved = (np.array(part) for part in found[:5])
+        status, runaway = np.zeros(lanes, np.int8), np.zeros((lanes, len(fitted.readout)))
+        refits = Refits(shift, loss, gradient, tallies, status, runaway)
+        for lane in np.flatnonzero(~solved):
+            exact = self._solve(np.asarray(counts)[lane], None if pulls is None else pulls[lane])
+            for column, value in zip(refits, exact, strict=True):
+                column[lane] = value
+        return refits
+
+    def _solve(self, counts: np.ndarray, pull: np.ndarray | None) -> tuple[Any, ...]:
+        fitted = self._fitted
+        weights = self._resampler.by_case(counts, self._size) * self._weights
+        total, tallies = weights.sum(), weights @ fitted.tallies
+        if fitted.tally_pulls is not None:
+            pull = tallies @ fitted.tally_pulls + (0 if pull is None else pull)
+        problem = Problem(self._design, fitted.choices, None if pull is None else pull / total)
+        origin = np.zeros(len(fitted.free))
+        found = jax.device_get(solve(problem, weights, start=origin, free=fitted.free))
+        shift, pull = found.multipliers, origin if pull is None else pull
+        if found.status in (Status.INFEASIBLE, Status.NOT_CONVERGED):
+            return np.nan, np.nan, np.nan, tallies, found.status, np.nan
+        runaway = 0.0 if found.status == Status.CONVERGED else self._runaway(found, total)
+        loss, gradient = found.value * total + pull @ shift, found.gradient * total + pull
+        return shift, loss, gradient, tallies, found.status, runaway
+
+    def _runaway(self, found: Any, total: float) -> np.ndarray:
+        """Only coefficients along the Hessian's flat directions fail; the rest have limits."""
+        fitted, basis = self._fitted, self._basis[:, self._fitted.free]
+        spreads, directions = np.linalg.eigh(basis.T @ np.nan_to_num(found.hessian * total) @ basis)
+        flat = directions[:, spreads <= max(_FLAT_CURVATURE, spreads[0])]
+        readout = fitted.readout @ basis
+        loadings = readout @ flat
+        affected = np.linalg.norm(loadings, axis=1) > 1e-4 * np.linalg.norm(readout, axis=1)
+        if found.status == Status.SINGULAR:
+            return np.where(affected, np.nan, 0)
+        travel = loadings @ (flat.T @ basis.T @ fitted.hessian @ found.multipliers)
+        return np.where(affected, np.copysign(np.inf, travel), 0)

@@ -1,0 +1,93 @@
+"""A resampling scheme bound to a sample: which units there are, and each replicate's weights."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxinfo.core.resamples import Dirichlet, Runs, Urn, draw_weights
+from jaxinfo.runtime.padding import pad, padded_size
+
+# Past this many counted cases per row, drawing them one by one is slower than binomials.
+_MOST_BALLS_PER_UNIT = 16
+_FEW_BALLS = 2**16
+
+
+class Given(NamedTuple):
+    """Weights that the user supplied, (replicates, units)."""
+
+    table: np.ndarray
+
+
+class Aggregated(NamedTuple):
+    """Very large frequencies, resampled by NumPy's binomials in time linear in the rows."""
+
+    strata: list[np.ndarray]
+
+
+@dataclass(frozen=True)
+class Resampler:
+    """Gives each replicate a weight for every unit.
+
+    Attributes:
+        expected: (units,) the weights of the sample itself: ones, or the frequencies.
+        size: the number of units, padding included.
+        unit_of_case: (cases,) or None if each case is its own unit.
+        strata: (units,) codes, or None.
+    """
+
+    scheme: Urn | Runs | Dirichlet | Given | Aggregated
+    expected: np.ndarray
+    size: int
+    unit_of_case: np.ndarray | None = None
+    strata: np.ndarray | None = None
+
+    @property
+    def independent(self) -> bool:
+        """Whether units' weights are nearly independent, with a variance of about their mean."""
+        return not isinstance(self.scheme, Runs | Given)
+
+    @property
+    def independent_units(self) -> float:
+        """How many independent pieces the sample has, for small-sample corrections."""
+        if isinstance(self.scheme, Given):
+            return len(self.scheme.table)
+        return self.expected.sum() / (self.scheme.length if isinstance(self.scheme, Runs) else 1)
+
+    def weights(self, seed: int, first: int, lanes: int) -> Any:
+        """(lanes, size) weights, from replicate `first` on."""
+        if isinstance(self.scheme, Given):
+            table = self.scheme.table
+            return pad(table[np.arange(first, first + lanes) % len(table)].T, self.size).T
+        if isinstance(self.scheme, Aggregated):
+            table = np.zeros((lanes, self.size))
+            for lane, counts in enumerate(table):
+                generator = np.random.default_rng([seed, first + lane])
+                for units in self.scheme.strata:
+                    total = self.expected[units].sum()
+                    counts[units] = generator.multinomial(int(total), self.expected[units] / total)
+            return table
+        return draw_weights(
+            self.scheme, np.uint64(seed), np.int64(first), lanes=lanes, size=self.size
+        )
+
+    def by_case(self, unit_weights: Any, size: int) -> Any:
+        """From weights of units, along the last axis, to those of `size` padded cases."""
+        if self.unit_of_case is None:
+            return unit_weights
+        return unit_weights[..., pad(self.unit_of_case, size)]
+
+
+def urn_for(expected: np.ndarray, strata: np.ndarray | None) -> Urn | Aggregated:
+    """Drawing with replacement, within strata if there are any."""
+    units, balls = len(expected), int(expected.sum())
+    if strata is None and balls == units:
+        return Urn(np.int32(units))
+    strata = np.zeros(units, dtype=int) if strata is None else strata
+    order = np.argsort(strata, kind="stable")
+    if balls > max(_FEW_BALLS, _MOST_BALLS_PER_UNIT * units):
+        return Aggregated(np.split(order, np.flatnonzero(np.diff(strata[order])) + 1))
+    owners = np.repeat(order, expected[order].astype(int))
+    sizes = np.bincount(strata[owners])
+    by_ball = (owners, (sizes.cumsum() - sizes)[strata[owners]], sizes[strata[owners]])
+    return Urn(np.int32(balls), *(pad(a, padded_size(balls), np.int32) for a in by_ball))
