@@ -74,10 +74,11 @@ class Slots:
 
 def position_of(label: Hashable, alternatives: pd.Index) -> int:
     """Where the reference stands among the alternatives. 1 and "1" name the same one."""
-    labels: Any = alternatives.to_list()
-    for candidates, wanted in [(labels, label), ([str(known) for known in labels], str(label))]:
-        if wanted in candidates:
-            return candidates.index(wanted)
+    labels = alternatives.to_list()
+    if label in labels:
+        return labels.index(label)
+    if str(label) in (texts := list(map(str, labels))):
+        return texts.index(str(label))
     raise unknown_name("reference alternative", label, labels)
 
 

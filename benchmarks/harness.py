@@ -1,0 +1,131 @@
+"""Measuring one workload: each contender in a fresh process, on the same data."""
+
+import importlib.util
+import itertools
+import multiprocessing
+import resource
+import sys
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+OURS = "jaxinfo"
+_REPEAT_SECONDS = 1.5
+
+
+@dataclass(frozen=True)
+class Contender:
+    """One way of doing a workload.
+
+    Attributes:
+        prepare: takes the data and a setting, does the untimed set-up, and returns the call to
+            time. That call returns the answer.
+        needs: the module that must be installed.
+        settings: families of settings, each from the quickest to the most accurate. The first
+            of each family that is accurate enough competes, and the fastest of those counts.
+        share: the fraction of the work that the call does; its time is scaled up.
+        peer: false for our own code and for baselines.
+    """
+
+    name: str
+    prepare: Callable[[Any, Any], Callable[[], Any]]
+    needs: str = "numpy"
+    settings: Sequence[Sequence[Any]] = ((None,),)
+    share: float = 1.0
+    peer: bool = True
+
+
+def ours(prepare: Callable[[Any, Any], Callable[[], Any]], variant: str = "") -> Contender:
+    """jaxinfo at its default settings."""
+    return Contender(f"{OURS}, {variant}" if variant else OURS, prepare, peer=False)
+
+
+@dataclass(frozen=True)
+class Workload:
+    """A job, the packages that can do it, and how their answers are judged.
+
+    Attributes:
+        data: makes the input. It takes a factor for its size, which is small in a quick run.
+        error: of an answer, given the data.
+        tolerance: the error up to which answers count as equally accurate.
+        default: run it when no workload is named.
+    """
+
+    name: str
+    title: str
+    data: Callable[[float], Any]
+    contenders: Sequence[Contender]
+    error: Callable[[Any, Any], float]
+    tolerance: float
+    default: bool = True
+
+
+class Measurement(NamedTuple):
+    """Seconds for the whole job, and the process's peak memory in bytes."""
+
+    contender: str
+    peer: bool
+    seconds: float
+    first_call: float
+    compiling: float
+    peak_memory: float
+    error: float
+    accurate: bool
+    setting: str
+
+
+def measure(workload: Workload, size: float) -> list[Measurement]:
+    """Measure every installed contender."""
+    found = []
+    for position, contender in enumerate(workload.contenders):
+        if importlib.util.find_spec(contender.needs):
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+                found.append(process.submit(_in_child, workload.name, position, size).result())
+    return found
+
+
+def _in_child(name: str, position: int, size: float) -> Measurement:
+    from benchmarks.workloads import WORKLOADS
+
+    workload = WORKLOADS[name]
+    contender, data = workload.contenders[position], workload.data(size)
+    if contender.name.startswith(OURS):
+        return _time(workload, contender, data, None)
+    from threadpoolctl import threadpool_limits
+
+    importlib.import_module(contender.needs)
+    trials = []
+    for family in contender.settings:
+        for setting in family:
+            if (trial := _time(workload, contender, data, setting)).accurate:
+                break
+        with threadpool_limits(1):
+            alone = _time(workload, contender, data, setting)
+        trials += [trial, alone._replace(setting=f"{alone.setting}, one thread")]
+    return min(trials, key=lambda trial: (not trial.accurate, trial.seconds))
+
+
+def _time(workload: Workload, contender: Contender, data: Any, setting: Any) -> Measurement:
+    call, compiling, own = contender.prepare(data, setting), [], contender.name.startswith(OURS)
+    if own:
+        importlib.import_module("jax").monitoring.register_event_duration_secs_listener(
+            lambda event, seconds, **_: compiling.append(seconds * ("backend_compile" in event))
+        )
+    times = []
+    for count in itertools.count(1):
+        started = time.perf_counter()
+        answer = call()
+        times.append(time.perf_counter() - started)
+        if count >= 8 or (count > 2 * own and sum(times[own:]) > _REPEAT_SECONDS):
+            break
+        del answer  # so that two results are never held at once
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (sys.platform == "darwin" or 1024)
+    spent, error = sum(compiling), float(workload.error(answer, data))
+    seconds, first = np.array([min(times), times[0]]) / contender.share
+    accurate = error <= workload.tolerance
+    figures = (seconds, first, spent, peak, error, accurate, str(setting or "default"))
+    return Measurement(contender.name, contender.peer, *figures)
