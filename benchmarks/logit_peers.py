@@ -13,7 +13,7 @@ import numpy as np
 from benchmarks.choice_data import Choices
 
 Start = np.ndarray | None
-_TOLERANCES = [1e-4, 1e-5, 1e-6, 1e-7, 1e-8]
+_TOLERANCES = [1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8]
 
 
 class Peer(NamedTuple):
@@ -149,7 +149,7 @@ def _by_solver(*solvers: str) -> list[list[Any]]:
     return [[(solver, tolerance) for tolerance in _TOLERANCES] for solver in solvers]
 
 
-XLOGIT = Peer("xlogit", xlogit, "xlogit", [[1e-3, *_TOLERANCES, 1e-10, 1e-12]])
+XLOGIT = Peer("xlogit", xlogit, "xlogit", [[*_TOLERANCES, 1e-10, 1e-12]])
 SCIKIT_LEARN = Peer("scikit-learn", scikit_learn, "sklearn", _by_solver("lbfgs", "newton-cholesky"))
 GLUM = Peer("glum", glum, "glum", _by_solver("irls-ls"))
 STATSMODELS = Peer("statsmodels", statsmodels, "statsmodels", [[1e-2, *_TOLERANCES]])

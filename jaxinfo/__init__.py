@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from jaxinfo.models.hauser.any_model import information_test
     from jaxinfo.models.hauser.comparisons import compare_models, information_ladder
     from jaxinfo.models.logit.fits import fit_logit
+    from jaxinfo.models.maxent.densities import Interval
+    from jaxinfo.models.maxent.fits import fit_maxent
     from jaxinfo.models.resampling.any_statistic import bootstrap
 
 __version__ = "0.1.0"
@@ -22,11 +24,13 @@ __all__ = [
     "BootstrapWarning",
     "DataError",
     "EstimationError",
+    "Interval",
     "bootstrap",
     "compare_models",
     "core",
     "datasets",
     "fit_logit",
+    "fit_maxent",
     "information_ladder",
     "information_test",
     "measures",
@@ -35,9 +39,11 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Interval": "models.maxent.densities",
     "bootstrap": "models.resampling.any_statistic",
     "compare_models": "models.hauser.comparisons",
     "fit_logit": "models.logit.fits",
+    "fit_maxent": "models.maxent.fits",
     "information_ladder": "models.hauser.comparisons",
     "information_test": "models.hauser.any_model",
     "wide_to_long": "data.wide",

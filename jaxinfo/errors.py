@@ -13,6 +13,14 @@ class EstimationError(ValueError):
     """The problem has no finite solution, or no unique one."""
 
 
+class UnseenLevelError(DataError):
+    """A category has a level that the fitted rows lack."""
+
+
+class EmptyCategoryError(EstimationError, UnseenLevelError):
+    """A target is set for a level that no row has. It may also be misspelt."""
+
+
 class BootstrapWarning(UserWarning):
     """Some replicates have no solution, or a run was cut short."""
 

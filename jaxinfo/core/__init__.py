@@ -15,16 +15,19 @@ from jaxinfo.core.objective import (
     log_probabilities,
     probabilities,
 )
+from jaxinfo.core.quadratic import Components, components
 from jaxinfo.core.solver import Solution, solve
 from jaxinfo.core.status import Status
 
 __all__ = [
+    "Components",
     "Design",
     "Evidence",
     "Information",
     "Problem",
     "Solution",
     "Status",
+    "components",
     "dual",
     "dual_gradient",
     "dual_hessian",

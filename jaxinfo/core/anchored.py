@@ -16,7 +16,6 @@ from jax.custom_batching import custom_vmap
 from jax.typing import DTypeLike
 
 from jaxinfo.core.design import Design, case_sums
-from jaxinfo.core.objective import residuals
 from jaxinfo.measures.compiling import compiled
 
 # Rows less likely than e^-40 add nothing to the curvature, so bounds on it may ignore them.
@@ -76,39 +75,6 @@ class Sweep(NamedTuple):
     loss: Array
     gradient: Array
     reach: Array
-
-
-@compiled(static=["block"])
-def make_anchor(
-    fitted: Design, choices: Array, weights: Array, tallies: Array, units: Array | None, block: int
-) -> Anchor:
-    """Lay a fitted model out for `sweep`.
-
-    Args:
-        fitted: its design, with the fitted log-probabilities as the prior.
-        tallies: (n, L).
-        block: cases per block. It must divide n.
-    """
-    mass = residuals(jnp.exp(fitted.log_prior), choices) * weights[:, None]
-    others = jnp.arange(1, mass.shape[1], dtype=choices.dtype)
-
-    def stack(by_case: Array) -> Array:
-        return by_case.reshape(len(by_case) // block, block, *by_case.shape[1:])
-
-    blocks = Block(
-        stack(fitted.generic[:, 1:] - fitted.generic[:, :1]).swapaxes(1, 2),
-        stack(fitted.individual),
-        stack(fitted.specific).swapaxes(1, 2),
-        stack(fitted.log_prior).swapaxes(1, 2),
-        stack((choices[:, None] == others[None]).astype(mass.dtype)).swapaxes(1, 2),
-        stack(mass),
-        stack(jnp.sum(mass[..., None] * fitted.generic, axis=1)),
-        stack(tallies * weights[:, None]).swapaxes(1, 2),
-        stack(weights),
-        None if units is None else stack(units),
-    )
-    last = len(weights) - 1 - jnp.argmax(weights[::-1] > 0)
-    return Anchor(blocks, last // block + 1)
 
 
 def opening_sums(anchor: Anchor, counts: Array, dtype: DTypeLike) -> tuple[Array, Array]:

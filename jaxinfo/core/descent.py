@@ -9,6 +9,9 @@ import optax
 from jax import Array
 from jax.scipy.linalg import cho_solve
 
+LANES = "lanes"
+"""The name of a `vmap` axis whose lanes step together."""
+
 
 class Point(NamedTuple):
     """An objective evaluated at some parameters.
@@ -44,7 +47,7 @@ def minimize(
     max_steps: int,
     value_fn: Callable[[Array], Array] | None = None,
     state: optax.OptState | None = None,
-    lanes: str | None = None,
+    together: bool = False,
 ) -> Descent:
     """Step `optimizer` from `start` until `evaluate` says that it is done.
 
@@ -53,7 +56,7 @@ def minimize(
         notes: the notes handed to the first evaluation.
         value_fn: the objective alone, for optimisers that search along a line.
         state: the optimiser's state, if it is not to start afresh.
-        lanes: the name of an enclosing `vmap` axis. Its lanes then step together, finished ones
+        together: the lanes of an enclosing `vmap` named `LANES` step together, finished ones
             standing still, which keeps the optimiser's counters scalar and its memory cheap.
     """
     optimizer = optax.with_extra_args_support(optimizer)
@@ -63,7 +66,7 @@ def minimize(
 
     def unfinished(carry: tuple[Descent, Array, optax.OptState]) -> Array:
         going = ~carry[0].point.done & (carry[0].steps < max_steps)
-        return going if lanes is None else jax.lax.pmax(going.astype(jnp.int32), lanes) > 0
+        return jax.lax.pmax(going.astype(jnp.int32), LANES) > 0 if together else going
 
     def step(carry: tuple[Descent, Array, Any]) -> tuple[Descent, Array, optax.OptState]:
         last, parameters, state = carry
@@ -78,7 +81,7 @@ def minimize(
             **point.hints,
         )
         reached = Descent(parameters, point, last.steps + 1)
-        if lanes is not None:
+        if together:
             reached = optax.tree.where(last.point.done, last, reached)
         return reached, parameters + jnp.where(reached.point.done, 0, updates), state
 
@@ -86,6 +89,38 @@ def minimize(
     return jax.lax.while_loop(
         unfinished, step, (Descent(start, blank, jnp.int32(0)), start, state)
     )[0]
+
+
+def unit_lbfgs(memory: int = 6, rescale: bool = False) -> optax.GradientTransformation:
+    """L-BFGS with no line search, for coordinates in which the Hessian is near the identity."""
+    return optax.chain(
+        optax.scale_by_lbfgs(memory_size=memory, scale_init_precond=rescale), optax.scale(-1.0)
+    )
+
+
+def descend_together(
+    objective: Callable[[Array], tuple[Array, Array]],
+    start: Array,
+    tolerance: Array | float,
+    max_steps: int = 40,
+) -> tuple[Descent, Array]:
+    """Minimise a whitened objective, given as its value and gradient, in each of the `LANES`.
+
+    Nothing guards the steps, so the caller re-solves the lanes that did not converge.
+
+    Returns:
+        Where the lane ended, and whether its gradient there is shorter than `tolerance`.
+    """
+
+    def evaluate(parameters: Array, _: Array) -> Point:
+        value, gradient = objective(parameters)
+        length = jnp.linalg.norm(gradient)
+        return Point(value, gradient, ~(length > tolerance), {}, length <= tolerance)
+
+    end = minimize(
+        evaluate, start, jnp.array(False), unit_lbfgs(8), max_steps=max_steps, together=True
+    )
+    return end, end.point.notes
 
 
 def damped_factor(hessian: Array, gradient: Array) -> Array:

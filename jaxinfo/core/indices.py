@@ -1,6 +1,7 @@
 """Soofi's information index (1994, sections 3.1 and 3.3)."""
 
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
@@ -27,6 +28,10 @@ class Information(NamedTuple):
     divergence: Array
     equivalent_outcomes: Array
 
+    def as_floats(self) -> "Information":
+        """With Python numbers in place of arrays."""
+        return self._make(map(float, self))
+
 
 @compiled()
 def information(multipliers: Array, design: Design, weights: Array | None = None) -> Information:
@@ -35,5 +40,11 @@ def information(multipliers: Array, design: Design, weights: Array | None = None
     p = jnp.exp(log_p)
     entropy = jnp.average(mean_under(p, -log_p), weights=weights)
     cross_entropy = jnp.average(mean_under(p, -design.log_prior), weights=weights)
-    divergence = jnp.maximum(cross_entropy - entropy, 0)
-    return Information(divergence / cross_entropy, entropy, divergence, jnp.exp(entropy))
+    return information_from(cross_entropy - entropy, cross_entropy)
+
+
+def information_from(divergence: Any, cross_entropy: Any) -> Information:
+    """The diagnostics that follow from KL(p:q) and −Σ p log q, as NumPy or JAX values."""
+    divergence = divergence.clip(0, cross_entropy)
+    entropy = cross_entropy - divergence
+    return Information(divergence / cross_entropy, entropy, divergence, math.e**entropy)

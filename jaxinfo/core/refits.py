@@ -6,6 +6,7 @@ counts as solved only when its error bound is under the tolerance and its optimu
 be finite; the caller hands the others to the safeguarded solver.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -16,13 +17,12 @@ from jax import Array
 from jax.scipy.linalg import solve_triangular
 
 from jaxinfo.core.anchored import NEGLIGIBLE_LOG_PROBABILITY, Anchor, Sweep, opening_sums, sweep
-from jaxinfo.core.descent import Point, minimize
+from jaxinfo.core.descent import LANES, Point, minimize, unit_lbfgs
 from jaxinfo.core.design import Design, block_size, take_block, utilities
 from jaxinfo.measures.compiling import compiled
 
-_LANES = "replicates"
 _MAX_PASSES = 25
-_MAX_CLOSING_PASSES = 3
+_MAX_CLOSING_PASSES = 10
 # Float32 passes cannot shrink the whitened gradient much below this.
 _FLOAT32_NOISE = 1e-5
 
@@ -104,7 +104,7 @@ def refit_many(
     def one(counts: Array, pull: Array) -> Refit:
         return _refit(anchor, curvature, counts, lambda t: pull + t @ tally_pulls, warm_up)
 
-    return jax.vmap(one, in_axes=(1, 0), axis_name=_LANES)(counts.T, pulls)
+    return jax.vmap(one, in_axes=(1, 0), axis_name=LANES)(counts.T, pulls)
 
 
 def _refit(
@@ -147,7 +147,13 @@ def _refit(
     notes = _Notes(Sweep(zero, pull, zero), jnp.linalg.norm(first), jnp.array(False))
     optimizer, state = _lbfgs_after(first)
     end = minimize(
-        evaluator(early), -first, notes, optimizer, max_steps=_MAX_PASSES, state=state, lanes=_LANES
+        evaluator(early),
+        -first,
+        notes,
+        optimizer,
+        max_steps=_MAX_PASSES,
+        state=state,
+        together=True,
     )
     passes = end.steps
     if early != wide:
@@ -157,7 +163,7 @@ def _refit(
             notes,
             optax.sgd(1.0),
             max_steps=_MAX_CLOSING_PASSES,
-            lanes=_LANES,
+            together=True,
         )
         passes += end.steps
 
@@ -172,9 +178,7 @@ def _refit(
 
 def _lbfgs_after(gradient: Array) -> tuple[optax.GradientTransformation, optax.OptState]:
     """L-BFGS with unit steps, having seen `gradient` at the origin."""
-    optimizer = optax.chain(
-        optax.scale_by_lbfgs(memory_size=6, scale_init_precond=False), optax.scale(-1.0)
-    )
+    optimizer = unit_lbfgs()
     state = optimizer.init(jnp.zeros(gradient.shape, gradient.dtype))
     return optimizer, optax.tree.set(state, count=jnp.int32(1), updates=gradient)
 
@@ -204,7 +208,7 @@ def _whitened_rows(design: Design, basis: Array) -> tuple[Array, Array]:
 def leverages(design: Design, basis: Array) -> tuple[Array, Array]:
     """The trace of each case's whitened Hessian, and the length of its longest row."""
     cases, alternatives = design.log_prior.shape
-    size = block_size(cases, alternatives * basis.shape[1])
+    size = math.gcd(cases, block_size(cases, alternatives * basis.shape[1]))
 
     def of_block(index: Array) -> tuple[Array, Array]:
         part = take_block(design, index, size)

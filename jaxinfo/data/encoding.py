@@ -19,7 +19,7 @@ from formulaic.utils.stateful_transforms import stateful_eval
 
 from jaxinfo.data import cells
 from jaxinfo.data.formulas import Part, names_in
-from jaxinfo.errors import DataError, listing, unknown_name
+from jaxinfo.errors import DataError, UnseenLevelError, listing, unknown_name
 from jaxinfo.memory import require_memory
 
 INTERCEPT = "Intercept"
@@ -71,13 +71,14 @@ class Encoder:
 
 
 def fit_encoder(
-    part: Part, rows: Rows, context: Mapping[str, Any], *, constant: bool
+    part: Part, rows: Rows, context: Mapping[str, Any], *, constant: bool, every_level: bool = False
 ) -> tuple[Encoder, list[np.ndarray]]:
     """Learn a part's levels and transforms, and encode the training rows.
 
     Args:
         constant: keep the intercept as a column. If false, categories still lose their first
             level, since a full set of dummies is the same for every alternative.
+        every_level: give each level of a category a column, redundant though one is.
     """
     factors = _factors(part.terms)
     variables = _read_variables(rows, variables_of(factors, rows.names, context), factors, None)
@@ -94,7 +95,8 @@ def fit_encoder(
     if rest:
         _refuse_huge(rest, variables, rows, context)
         one = [Term([Factor("1", eval_method="literal")])] if part.intercept or not constant else []
-        fresh = ModelSpec(SimpleFormula([*one, *rest]), output="numpy", na_action="ignore")
+        options = {"output": "numpy", "na_action": "ignore", "ensure_full_rank": not every_level}
+        fresh = ModelSpec.from_spec(SimpleFormula([*one, *rest]), **options)
         spec, made = _materialise(fresh, variables, rows, context)
     named = [(INTERCEPT, INTERCEPT)] if constant and part.intercept else []
     for term in part.terms:
@@ -264,7 +266,7 @@ def _refuse_unseen_levels(
             values = _evaluate(factor, variables, context)
             found = pd.Series(getattr(values, "__wrapped__", values)).unique().tolist()
             if unseen := [level for level in found if level not in set(known)]:
-                raise DataError(
+                raise UnseenLevelError(
                     f"{factor.expr!r} has levels that the model was not fitted on: "
                     f"{listing(unseen)}. It knows {listing(known, 12)}."
                 )

@@ -14,7 +14,10 @@ class Frame:
 
     def __init__(self, data: Any) -> None:
         if isinstance(data, Mapping):
-            data = pd.DataFrame(data)
+            try:
+                data = pd.DataFrame(data)
+            except ValueError as error:
+                raise DataError(f"The columns do not make a table: {error}.") from None
         if not isinstance(data, pd.DataFrame):
             native, data = data, nw.from_native(data, pass_through=True)
             if isinstance(data, nw.LazyFrame):
@@ -35,6 +38,17 @@ class Frame:
 
     def __len__(self) -> int:
         return len(self._data)
+
+    def snapshot(self) -> "Frame":
+        """The table as it is now, whatever the user later does to theirs."""
+        if isinstance(self._data, pd.DataFrame):
+            # From pandas 3 a shallow copy is copied on write.
+            return Frame(self._data.copy(deep=pd.__version__ < "3"))
+        return Frame(self._data.clone().to_native())
+
+    def values(self, name: Hashable) -> Any:
+        """A column as an array."""
+        return self.column(name).to_numpy()
 
     def column(self, name: Hashable) -> pd.Series:
         """A column, indexed by position."""

@@ -6,15 +6,22 @@ from typing import Any, TypeVar
 
 import jax
 import numpy as np
+from jax.extend.core import get_opaque_trace_state
 
 R = TypeVar("R")
+
+# XLA leaves AVX-512 unused by default, and splits its code into more parts than compile quickly.
+# Only the outermost `jit` may have options.
+_XLA_OPTIONS = {"xla_cpu_prefer_vector_width": 512, "xla_cpu_parallel_codegen_split_count": 4}
+with jax.core.eval_context():
+    _UNTRACED = get_opaque_trace_state()
 
 
 def compiled(*, static: Sequence[str] = ()) -> Callable[[Callable[..., R]], Callable[..., R]]:
     """``jax.jit`` with full-precision products, which never rounds concrete float64 input.
 
     With JAX's 64-bit mode off, plain ``jit`` would quietly turn float64 arrays into float32.
-    Here such a call runs in float64 and returns NumPy arrays. Traced input follows the caller.
+    Here such a call runs in float64 and returns NumPy arrays. Inside a trace it follows the caller.
     """
 
     def decorate(function: Callable[..., R]) -> Callable[..., R]:
@@ -24,22 +31,27 @@ def compiled(*, static: Sequence[str] = ()) -> Callable[[Callable[..., R]], Call
             with jax.default_matmul_precision("highest"):
                 return function(*args, **kwargs)
 
-        jitted = jax.jit(precise, static_argnames=tuple(static))
+        nested = jax.jit(precise, static_argnames=tuple(static))
+        outermost = jax.jit(precise, static_argnames=tuple(static), compiler_options=_XLA_OPTIONS)
 
         @functools.wraps(function)
         def call(*args: Any, **kwargs: Any) -> R:
+            if _inside_a_trace():
+                return nested(*args, **kwargs)
             if jax.enable_x64.value or not _wants_float64(jax.tree.leaves((args, kwargs))):
-                return jitted(*args, **kwargs)
-            with jax.core.eval_context(), jax.enable_x64(True):
-                return jax.device_get(jitted(*args, **kwargs))
+                return outermost(*args, **kwargs)
+            with jax.enable_x64(True):
+                return jax.device_get(outermost(*args, **kwargs))
 
         return call
 
     return decorate
 
 
+def _inside_a_trace() -> bool:
+    return get_opaque_trace_state() != _UNTRACED
+
+
 def _wants_float64(leaves: list[Any]) -> bool:
-    if any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
-        return False
     types = {leaf.dtype for leaf in leaves if hasattr(leaf, "dtype")}
     return np.dtype("float64") in types or np.dtype("float32") not in types

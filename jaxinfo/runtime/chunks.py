@@ -23,7 +23,7 @@ _QUIET_SECONDS = 2.0
 
 
 class Plan(NamedTuple):
-    """Replicates per chunk, and chunks in flight."""
+    """Replicates per chunk, and threads to run chunks on; with none, the caller's does."""
 
     lanes: int
     workers: int
@@ -59,22 +59,26 @@ def plan_chunks(lane_bytes: float, memory: float | None, cpu_lanes: int = 64) ->
 
 
 def run_chunks(
-    compute: Callable[[int], Any], wanted: range, plan: Plan, progress: bool | None = False
+    compute: Callable[[int], Any],
+    wanted: range,
+    plan: Plan,
+    progress: bool | None = False,
+    *,
+    partial: bool = False,
 ) -> Any:
     """Results for the `wanted` replicates, joined along the first axis of every array.
-
-    An interrupt keeps the replicates finished so far, with a warning.
 
     Args:
         compute: gives a pytree of results for `plan.lanes` replicates from a given number.
         progress: show a bar; None shows one on long runs in a terminal or a notebook.
+        partial: an interrupt keeps the replicates finished so far, with a warning.
     """
     # Chunks start at multiples of their size, so a replicate always has the same lane.
     skipped = wanted.start % plan.lanes
     firsts = iter(range(wanted.start - skipped, wanted.stop, plan.lanes))
     task = in_float64(lambda first: jax.device_get(compute(first)))
     finished: list[Any] = []
-    pool = ThreadPoolExecutor(plan.workers)
+    pool = ThreadPoolExecutor(max(1, plan.workers))
     try:
         with _progress_bar(len(wanted), progress) as advance:
             # The first chunk runs alone, since it compiles.
@@ -84,11 +88,14 @@ def run_chunks(
                 advance(min(len(wanted), len(finished) * plan.lanes - skipped))
                 room = 2 * plan.workers - len(pending)
                 pending.extend(pool.submit(task, first) for first in islice(firsts, room))
-                if not pending:
+                if pending:
+                    finished.append(pending.popleft().result())
+                elif (first := next(firsts, None)) is not None:
+                    finished.append(task(first))
+                else:
                     break
-                finished.append(pending.popleft().result())
     except KeyboardInterrupt:
-        if not finished:
+        if not (finished and partial):
             raise
         kept = min(len(wanted), len(finished) * plan.lanes - skipped)
         message = f"Interrupted: keeping {kept:,} of {len(wanted):,} replicates."
@@ -119,3 +126,10 @@ def _progress_bar(total: int, progress: bool | None) -> Iterator[Callable[[int],
     finally:
         if bar.live.is_started:
             bar.stop()
+
+
+def alongside(background: Callable[[], Any], foreground: Callable[[], Any]) -> Any:
+    """The result of `foreground`, run while another thread compiles what will be needed next."""
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(in_float64(background))
+        return foreground()

@@ -1,6 +1,7 @@
 """Padding the number of cases to a few sizes, so that similar data reuses compiled code."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -50,3 +51,14 @@ def pad(values: np.ndarray, size: int, dtype: Any = None) -> np.ndarray:
 def unpad(by_case: Any, count: int) -> Any:
     """The first `count` rows of every array in a pytree, as NumPy arrays."""
     return jax.tree.map(lambda a: np.asarray(a)[:count], by_case)
+
+
+def stack_columns(columns: Sequence[np.ndarray], origin: np.ndarray, out: np.ndarray) -> None:
+    """Write the columns, less their origins, side by side, a cache-sized run of rows at a time."""
+    step = max(256, 2**15 // max(1, len(columns)))
+    staged = np.empty((len(columns), step))
+    for first in range(0, len(out), step):
+        rows = out[first : first + step]
+        for column, row in zip(columns, staged, strict=True):
+            row[: len(rows)] = column[first : first + step]
+        np.subtract(staged[:, : len(rows)].T, origin, out=rows)

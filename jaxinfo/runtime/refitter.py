@@ -1,24 +1,23 @@
 """Solving a chunk of replicates: the fast path first, then the safeguarded solver for the rest."""
 
-import math
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from jaxinfo.core.anchored import make_anchor
 from jaxinfo.core.design import Design
 from jaxinfo.core.objective import Problem
 from jaxinfo.core.refits import refit_many
 from jaxinfo.core.solver import solve
 from jaxinfo.core.status import Status
-from jaxinfo.runtime.chunks import Plan, on_cpu, plan_chunks
+from jaxinfo.runtime.anchoring import make_anchor, sweep_block
+from jaxinfo.runtime.chunks import Plan, plan_chunks
 from jaxinfo.runtime.curvature import find_curvature, whitening_basis
 from jaxinfo.runtime.padding import pad
 from jaxinfo.runtime.resamplers import Resampler
 
 # With fewer rows than this, float32 passes save less than they take to compile.
-_WARM_UP_ROWS = 8192
+_WARM_UP_ROWS = 2**16
 _FLAT_CURVATURE = 1e-5
 
 
@@ -71,10 +70,7 @@ def plan_refits(
     Args:
         extra_bytes: what else each replicate needs.
     """
-    cases, alternatives = design.log_prior.shape
-    # A block's work arrays should stay in a CPU's second-level cache, or else fill a GPU.
-    rows = max(8, 512 // (alternatives - 1)) if on_cpu() else max(8, 2**15 // alternatives)
-    block = math.gcd(cases, min(128 if on_cpu() else cases, 1 << rows.bit_length() - 1))
+    block, alternatives = sweep_block(design), design.log_prior.shape[1]
     lane_bytes = 16 * resampler.size + 40 * block * alternatives + 32 * design.size**2
     return plan_chunks(lane_bytes + extra_bytes, memory), block
 
@@ -91,7 +87,7 @@ class Refitter:
         units = resampler.unit_of_case
         units = None if units is None else pad(units, size, np.int32)
         self.anchor = make_anchor(
-            self._design, fitted.choices, self._weights, fitted.tallies, units, block=block
+            fitted.design, fitted.choices, self._weights, fitted.tallies, units, block
         )
         self._curvature = jax.device_put(
             find_curvature(

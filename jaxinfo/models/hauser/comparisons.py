@@ -141,7 +141,7 @@ class _Comparison:
                 )
             return self._scores(likelihoods), status
 
-        return run_chunks(compute, wanted, plan, progress)
+        return run_chunks(compute, wanted, plan, progress, partial=True)
 
     def influence(self) -> np.ndarray:
         # At an optimum, refitting has no first-order effect on the likelihood.

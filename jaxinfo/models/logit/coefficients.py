@@ -9,7 +9,8 @@ import pandas as pd
 
 from jaxinfo.data.choices import ChoiceData, ChoiceReader
 from jaxinfo.data.encoding import INTERCEPT, MAX_COEFFICIENTS, require_distinct
-from jaxinfo.errors import DataError, unknown_name
+from jaxinfo.data.named import values_by_name
+from jaxinfo.errors import DataError
 
 
 class Centres(NamedTuple):
@@ -100,21 +101,6 @@ def lay_out_coefficients(
         by_specific = ((own[1:] - own[:1])[:, None] * centres.specific.T).reshape(width - 1, -1)
         offsets[:, len(generic.names) :] = -np.hstack([by_individual, by_specific])
     return Coefficients(names, terms, constants, free, np.nan_to_num(given), centres, offsets)
-
-
-def values_by_name(given: Mapping[str, float] | None, names: pd.Index, what: str) -> np.ndarray:
-    """A user's values at the positions of their names, with NaN for the others."""
-    values = np.full(len(names), np.nan)
-    if given is not None and not hasattr(given, "items"):
-        raise DataError(f"Give each {what} by name, as in {{{names[0]!r}: 0.5}}.")
-    for name, value in () if given is None else given.items():
-        if name not in names:
-            raise unknown_name(what, name, names)
-        number = pd.to_numeric(pd.Series([np.asarray(value).tolist()]), errors="coerce")[0]
-        if not np.isfinite(number):
-            raise DataError(f"The {what} {name!r} must be a finite number, not {value!r}.")
-        values[names.get_loc(name)] = number
-    return values
 
 
 def _typical_values(data: ChoiceData) -> Centres:

@@ -1,16 +1,14 @@
 """Why a problem has no solution: from a solver's status to an error that names the cause."""
 
-from collections.abc import Sequence
-
 import jax
 import numpy as np
-import pandas as pd
 
 from jaxinfo.core.design import Design, case_sums, utilities
 from jaxinfo.core.objective import Problem, dual_gradient, dual_hessian
 from jaxinfo.core.solver import Solution
 from jaxinfo.core.status import Status
 from jaxinfo.errors import EstimationError, listing
+from jaxinfo.models.feasibility import jointly_unreachable, unreachable_targets
 from jaxinfo.models.logit.coefficients import Coefficients
 from jaxinfo.models.logit.samples import Sample
 from jaxinfo.models.logit.targets import Targets
@@ -56,7 +54,7 @@ def require_solution(
     )
 
 
-def dependent_set(hessian: np.ndarray) -> np.ndarray | None:
+def _dependent_set(hessian: np.ndarray) -> np.ndarray | None:
     """A combination of the features that does not vary, or None. It uses as few as it can."""
     scale = np.sqrt(np.diag(hessian))
     if (scale == 0).any():
@@ -77,42 +75,6 @@ def dependent_set(hessian: np.ndarray) -> np.ndarray | None:
     return np.where(np.abs(loadings) > 1e-5, loadings, 0) / scale
 
 
-def unreachable_targets(
-    names: Sequence[str] | pd.Index, targets: np.ndarray, lowest: np.ndarray, highest: np.ndarray
-) -> EstimationError | None:
-    """The error for targets that are not strictly inside their own ranges, if there are any."""
-    margin = 1e-9 * (highest - lowest)
-    outside = np.flatnonzero((targets <= lowest + margin) | (targets >= highest - margin))
-    if not len(outside):
-        return None
-    ranges = "; ".join(
-        f"{names[k]!r} is {targets[k]:.8g}, but must lie strictly between "
-        f"{lowest[k]:.8g} and {highest[k]:.8g}"
-        for k in outside[:5]
-    )
-    more = f"; and {len(outside) - 5:,} more" if len(outside) > 5 else ""
-    return EstimationError(
-        f"Targets are outside their reachable range, or on its edge: {ranges}{more}. Move them "
-        "inside, or drop the rows or alternatives that they rule out."
-    )
-
-
-def jointly_unreachable(
-    names: Sequence[str] | pd.Index, residuals: np.ndarray, pressure: np.ndarray
-) -> EstimationError:
-    """The error for targets that can each be met, but not together.
-
-    Args:
-        pressure: how far each multiplier ran, on a common scale.
-    """
-    worst = [k for k in np.argsort(-pressure)[:5] if pressure[k] > 0.02 * pressure.max()]
-    misses = ", ".join(f"{names[k]!r} (residual {residuals[k]:.3g})" for k in worst)
-    return EstimationError(
-        "The targets cannot be met together: they are outside the feasible set, or on its edge. "
-        f"The most strained are {misses}. Relax or drop one of them."
-    )
-
-
 def _refuse_constant(constant: np.ndarray, coefficients: Coefficients) -> None:
     at_fault = np.flatnonzero(constant & coefficients.free[: len(constant)])
     if len(at_fault):
@@ -126,7 +88,7 @@ def _refuse_constant(constant: np.ndarray, coefficients: Coefficients) -> None:
 
 def _refuse_collinear(hessian: np.ndarray, coefficients: Coefficients) -> None:
     free = coefficients.order[coefficients.free[coefficients.order]]
-    found = dependent_set(hessian[np.ix_(free, free)])
+    found = _dependent_set(hessian[np.ix_(free, free)])
     if found is None:
         return
     uncentring = coefficients.uncentring()[:, free]

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 import optax
 
-from jaxinfo.core.indices import Information, information
+from jaxinfo.core.indices import Information, information, information_from
 from jaxinfo.core.objective import Problem
 from jaxinfo.core.solver import Solution, solve
 from jaxinfo.data.sampling import runs_of
@@ -51,9 +51,12 @@ class Estimate:
     @cached_property
     def information(self) -> Information:
         """Soofi's diagnostics."""
-        return jax.device_get(
-            information(self.multipliers, self.sample.design, self.sample.weights)
-        )
+        sample, solution = self.sample, self.solution
+        if sample.has_prior:
+            return jax.device_get(information(self.multipliers, sample.design, sample.weights))
+        # The solver's last pass holds the divergence, and a uniform prior's entropy is known.
+        divergence = self.multipliers @ solution.gradient - solution.value
+        return information_from(divergence, -np.average(sample.log_chances, weights=sample.weights))
 
     @cached_property
     def log_likelihood(self) -> float:

@@ -9,8 +9,11 @@ import optax
 import pandas as pd
 
 from jaxinfo.core.indices import Information
+from jaxinfo.core.objective import Problem
 from jaxinfo.data.choices import ChoiceData, ChoiceReader, Roles, read_choices
+from jaxinfo.data.named import draws_by_name, read_draws
 from jaxinfo.errors import DataError, require_count
+from jaxinfo.models.decomposition.methods import Decomposing
 from jaxinfo.models.hauser.estimation import (
     InSample,
     assess_hold_out,
@@ -26,8 +29,9 @@ from jaxinfo.models.logit.optimism import Optimism, optimism_of
 from jaxinfo.models.logit.replicates import LogitSource
 from jaxinfo.models.logit.samples import Sample, assemble, counted
 from jaxinfo.models.logit.summaries import logit_summary
-from jaxinfo.models.logit.targets import read_targets
+from jaxinfo.models.logit.targets import external_moments, read_targets
 from jaxinfo.models.logit.views import Replicate
+from jaxinfo.models.posteriors import Posterior, carry_draws
 from jaxinfo.models.resampling.results import Bootstrap, run_bootstrap
 from jaxinfo.report.tables import Report, Summarised
 from jaxinfo.report.wald import wald_table
@@ -100,7 +104,7 @@ def fit_logit(
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class LogitFit(Summarised):
+class LogitFit(Decomposing, Summarised):
     """A fitted logit. It holds its own copy of the columns that it used."""
 
     _reader: ChoiceReader
@@ -154,14 +158,12 @@ class LogitFit(Summarised):
 
         Cases of long data are in sorted order. An unavailable alternative has probability 0.
         """
-        sample = self._everyone if data is None else self._read(data, observed=False)
-        table = sample.slots.spread(np.exp(self._estimate.log_probabilities(sample)))
-        return pd.DataFrame(table, sample.cases, sample.slots.alternatives, copy=False)
+        return self._predict_with(self._estimate.multipliers, data)
 
     @in_float64
     def information(self) -> Information:
         """Soofi's ``index`` I*, with ``entropy``, ``divergence`` and ``equivalent_outcomes``."""
-        return Information(*map(float, self._estimate.information))  # type: ignore[arg-type]
+        return self._estimate.information.as_floats()
 
     @in_float64
     def information_test(self, data: Any = None, null: Any = "choice_sets") -> InformationTest:
@@ -228,6 +230,25 @@ class LogitFit(Summarised):
         counts = require_count(replicates, "replicates"), require_count(seed, "seed", least=0)
         return optimism_of(self._estimate, self._tested(None).bind(scheme), *counts)
 
+    @in_float64
+    def posterior(self, moments: Any) -> Posterior:
+        """Carry draws of external moments to the coefficients and the diagnostics.
+
+        Args:
+            moments: a table with a row per draw and a column per uncertain moment, named as in
+                `fit_logit`. The other moments stay as they are in this fit.
+        """
+        estimate, drawn = self._estimate, read_draws(moments)
+        sample, coefficients = estimate.sample, estimate.coefficients
+        targets = external_moments(
+            lambda names: draws_by_name(drawn, names), self._reader, coefficients
+        )
+        shifts = np.nan_to_num(targets - estimate.moments) @ coefficients.uncentring()
+        problem = Problem(sample.design, sample.base, estimate.targets.shift(sample.weights))
+        solved = (problem, sample.weights, estimate.multipliers, coefficients.free)
+        readout = pd.DataFrame(coefficients.readout, coefficients.shown)
+        return carry_draws(*solved, np.where(coefficients.free, shifts, np.nan), readout)
+
     def table(self, kind: str | None = None, level: float = 0.95) -> pd.DataFrame:
         """Each ``estimate``, with ``standard_error``, ``z``, ``p_value``, ``lower``, ``upper``."""
         return wald_table(self.coefficients, self.standard_errors(kind), level)
@@ -236,6 +257,11 @@ class LogitFit(Summarised):
     def summary(self, kind: str | None = None) -> Report:
         """The model, its information and its coefficients, with errors of the given kind."""
         return logit_summary(self._reader, self._estimate, self.table(kind), kind)
+
+    def _predict_with(self, multipliers: np.ndarray, data: Any) -> pd.DataFrame:
+        sample = self._everyone if data is None else self._read(data, observed=False)
+        table = sample.slots.spread(np.exp(sample.fitted(multipliers).log_prior[: len(sample)]))
+        return pd.DataFrame(table, sample.cases, sample.slots.alternatives, copy=False)
 
     def _read(self, data: Any, *, observed: bool) -> Sample:
         choices = _with_prior(self._reader.read(data, observed=observed), self._prior, data)

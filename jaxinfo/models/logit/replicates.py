@@ -19,7 +19,7 @@ from jaxinfo.models.logit.views import Replicate
 from jaxinfo.models.resampling.binding import Binding
 from jaxinfo.models.resampling.results import Kind
 from jaxinfo.models.resampling.statistics import Flattened, unit_derivatives
-from jaxinfo.runtime.chunks import run_chunks
+from jaxinfo.runtime.chunks import alongside, run_chunks
 from jaxinfo.runtime.refitter import plan_refits
 
 
@@ -29,7 +29,8 @@ class LogitSource:
 
     Attributes:
         further: a function of a `Replicate` that gives more statistics, or None.
-        further_kinds: the kinds of those that are not plain, by name.
+        further_kinds: the kinds of those that are not plain, by their names up to any "[".
+        only_further: leave out the model's own statistics.
     """
 
     estimate: Estimate
@@ -37,47 +38,30 @@ class LogitSource:
     further: Callable[[Replicate], Any] | None = None
     memory: float | None = None
     further_kinds: Mapping[str, Kind] = field(default_factory=dict)
+    only_further: bool = False
 
     @cached_property
     def statistics(self) -> list[tuple[str, float, Kind]]:
         """The coefficients, I*, U² if choices were observed, then the further statistics."""
-        estimate, coefficients = self.estimate, self.estimate.coefficients
-        rows = [
-            (n, v, Kind.COEFFICIENT)
-            for n, v in zip(coefficients.shown, estimate.values, strict=True)
-        ]
-        rows.append(("information_index", float(estimate.information.index), Kind.SHARE))
-        if estimate.sample.observed:
-            # Only a likelihood maximised over a family that holds the null cannot fall below it.
-            above_null = not (
-                estimate.targets.any_external
-                or estimate.sample.has_prior
-                or coefficients.pinned.any()
-            )
-            rows.append(
-                ("usefulness", estimate.usefulness, Kind.SHARE if above_null else Kind.SIGNED_SHARE)
-            )
+        estimate, rows = self.estimate, [] if self.only_further else self._own_statistics()
         if self.further is not None:
-            flat, arguments = (
-                self._further(),
-                (estimate.multipliers, estimate.values, estimate.sample.weights),
-            )
-            found = zip(*flat.named(estimate.sample.design, *arguments), strict=True)
-            rows += [
-                (name, value, self.further_kinds.get(name, Kind.PLAIN)) for name, value in found
-            ]
+            arrays = (estimate.multipliers, estimate.values, estimate.sample.weights)
+            for name, value in zip(
+                *self._further().named(estimate.sample.design, *arrays), strict=True
+            ):
+                rows.append((name, value, self.further_kinds.get(name.split("[")[0], Kind.PLAIN)))
         return rows
 
     def run(self, seed: int, wanted: range, progress: bool | None) -> tuple[np.ndarray, np.ndarray]:
         """See `Source`."""
         estimate, sample = self.estimate, self.estimate.sample
-        extra = (
-            0
-            if self.further is None and not self.binding.parametric
-            else 24 * sample.design.log_prior.size
-        )
+        plain = self.further is None and not self.binding.parametric
+        extra = 0 if plain else 24 * sum(part.size for part in sample.design)
         plan, block = plan_refits(sample.design, self.binding.resampler, self.memory, extra)
-        refitter = LogitRefitter(estimate, self.binding, block)
+        refitter = alongside(
+            lambda: self.binding.resampler.weights(seed, 0, plan.lanes),
+            lambda: LogitRefitter(estimate, self.binding, block),
+        )
         if self.further is not None:
             design = jax.device_put(sample.design)
             further = jax.jit(jax.vmap(self._further(), (None, 0, 0, 0)))
@@ -88,16 +72,16 @@ class LogitSource:
             if sample.observed:
                 columns.append(1 - found.likelihood / found.chance)
             if self.further is not None:
-                weights = self.binding.case_weights(found.counts, len(sample.base))
+                weights = self.binding.case_weights(np.asarray(found.counts), len(sample.base))
                 columns.append(further(design, found.multipliers, found.coefficients, weights))
-            return np.column_stack(columns), found.status
+            return np.column_stack(columns)[:, -len(self.statistics) :], found.status
 
-        return run_chunks(compute, wanted, plan, progress)
+        return run_chunks(compute, wanted, plan, progress, partial=True)
 
     def influence(self) -> np.ndarray:
         """See `Source`."""
         estimate, sample = self.estimate, self.estimate.sample
-        readout = estimate.coefficients.readout
+        readout, count = estimate.coefficients.readout, len(self.statistics)
 
         def statistics(unit_weights: jax.Array, design: Any) -> jax.Array:
             weights = self.binding.case_weights(unit_weights, len(sample.base))
@@ -112,9 +96,26 @@ class LogitSource:
                 columns.append(1 - weights @ chosen / (weights @ sample.log_chances))
             if self.further is not None:
                 columns.append(self._further()(design, found.multipliers, values, weights))
-            return jnp.hstack(columns)
+            return jnp.hstack(columns)[-count:]
 
         return unit_derivatives(statistics, self.binding.own_weights, sample.design)
+
+    def _own_statistics(self) -> list[tuple[str, float, Kind]]:
+        estimate, coefficients = self.estimate, self.estimate.coefficients
+        named = zip(coefficients.shown, estimate.values, strict=True)
+        rows = [(name, value, Kind.COEFFICIENT) for name, value in named]
+        rows.append(("information_index", float(estimate.information.index), Kind.SHARE))
+        if estimate.sample.observed:
+            # Only a likelihood maximised over a family that holds the null cannot fall below it.
+            signed = (
+                estimate.targets.any_external
+                or estimate.sample.has_prior
+                or coefficients.pinned.any()
+            )
+            rows.append(
+                ("usefulness", estimate.usefulness, Kind.SIGNED_SHARE if signed else Kind.SHARE)
+            )
+        return rows
 
     def _further(self) -> Flattened:
         if not callable(self.further):

@@ -1,14 +1,16 @@
 """The moments that a logit must meet: the sample's, external ones, or a mix."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from jaxinfo.data.choices import ChoiceData, ChoiceReader
 from jaxinfo.data.encoding import INTERCEPT
+from jaxinfo.data.named import values_by_name
 from jaxinfo.errors import DataError, listing
-from jaxinfo.models.logit.coefficients import Coefficients, values_by_name
+from jaxinfo.models.logit.coefficients import Coefficients
 from jaxinfo.models.logit.samples import base_slots
 
 
@@ -47,10 +49,10 @@ def read_targets(
 ) -> Targets:
     """Check the external moments, and measure the sample's."""
     names = coefficients.names
-    external = _external_moments(moments, reader, coefficients)
+    external = external_moments(
+        lambda known: values_by_name(moments, known, "moment"), reader, coefficients
+    )
     given = ~np.isnan(external)
-    if (both := given & ~coefficients.free).any():
-        raise DataError(f"{listing(names[both])} cannot be both fixed and given a target moment.")
     if data.chosen is None and (lacking := ~given & coefficients.free).any():
         raise DataError(
             f"The formula has no left side, so every moment must be given in `moments`. "
@@ -86,26 +88,33 @@ def _features_at_base(
             yield column[at], slice(start, start := start + count), first_slot
 
 
-def _external_moments(
-    moments: Mapping[str, float] | None, reader: ChoiceReader, coefficients: Coefficients
+def external_moments(
+    read: Callable[[pd.Index], np.ndarray], reader: ChoiceReader, coefficients: Coefficients
 ) -> np.ndarray:
-    """The reference has no constant, so its share, if given, is checked or settles the last one."""
+    """Targets along the last axis, in the solver's order; NaN where none is given.
+
+    The reference has no constant, so its share, if given, is checked or settles the last one.
+
+    Args:
+        read: gives the user's values for some names.
+    """
     names, constants = coefficients.names, coefficients.constants
     reference = f"{INTERCEPT}:{reader.slots.alternatives[reader.slots.codes[0, 0]]}"
-    if not constants.any() or reference in names:
-        return values_by_name(moments, names, "moment")
-    values = values_by_name(moments, names.insert(len(names), reference), "moment")
-    external, share = values[:-1], values[-1]
-    if np.isnan(share):
+    with_reference = constants.any() and reference not in names
+    values = read(names.insert(len(names), reference) if with_reference else names)
+    external, given = values[..., : len(names)], ~np.isnan(np.atleast_2d(values)[0])
+    if (both := given[: len(names)] & ~coefficients.free).any():
+        raise DataError(f"{listing(names[both])} cannot be both fixed and given a target moment.")
+    if not (with_reference and given[-1]):
         return external
-    unknown = constants & np.isnan(external)
-    rest = 1 - share - np.nansum(external[constants])
+    unknown = constants & ~given[:-1]
+    rest = 1 - values[..., -1:] - np.nansum(external[..., constants], axis=-1, keepdims=True)
     if unknown.sum() > 1:
         raise DataError(
             f"{reference!r} is the reference's share, so it can be given only with the other "
             f"shares. Add {listing(names[unknown])}, or choose another `reference`."
         )
-    if not unknown.any() and abs(rest) > 1e-6:
-        raise DataError(f"The shares in `moments` must sum to 1, but sum to {1 - rest:.8g}.")
-    external[unknown] = rest
+    if not unknown.any() and abs(worst := max(rest.flat, key=abs)) > 1e-6:
+        raise DataError(f"The shares in `moments` must sum to 1, but sum to {1 - worst:.8g}.")
+    external[..., unknown] = rest
     return external

@@ -110,7 +110,7 @@ class _StatisticSource:
         resampler, weights = self.binding.resampler, self.binding.weights
         size = sum(np.size(array) for array in jax.tree.leaves(self.data))
         plan = (
-            plan_chunks(16 * (size + len(weights)), self.memory) if self.traceable else Plan(8, 1)
+            plan_chunks(16 * (size + len(weights)), self.memory) if self.traceable else Plan(8, 0)
         )
         data = jax.device_put(self.data) if self.traceable else self.data
 
@@ -120,7 +120,7 @@ class _StatisticSource:
                 return _evaluate(self.statistic, data, counts, resampler.unit_of_case, weights)
             return np.array([self._on_host(row) for row in np.asarray(counts)])
 
-        values = run_chunks(compute, wanted, plan, progress)
+        values = run_chunks(compute, wanted, plan, progress, partial=True)
         return values, np.zeros(len(values), np.int8)
 
     def influence(self) -> np.ndarray:
@@ -151,7 +151,7 @@ def _read(data: Any) -> tuple[Any, pd.Index, Callable[[Hashable], Any]]:
         frame = Frame(data)
         columns = ((name, frame.column(name)) for name in frame.names)
         arrays = {n: _as_array(c) for n, c in columns if pd.api.types.is_numeric_dtype(c)}
-        return arrays, frame.index, lambda name: frame.column(name).to_numpy()
+        return arrays, frame.index, frame.values
     arrays = jax.tree.map(
         _as_array, data, is_leaf=lambda part: isinstance(part, list) and not np.ndim(part[:1]) > 1
     )

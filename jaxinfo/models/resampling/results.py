@@ -20,8 +20,7 @@ from jaxinfo.models.resampling.intervals import METHODS, Draws, limits
 from jaxinfo.report.tables import Report, Summarised
 from jaxinfo.runtime.precision import in_float64
 
-_STATUS_NAMES = [status.name.lower() for status in Status]
-_ERROR_GROUPS = 20
+STATUS_NAMES = [status.name.lower() for status in Status]
 
 
 class Kind(Enum):
@@ -29,6 +28,8 @@ class Kind(Enum):
 
     PLAIN = ("widened", -np.inf, np.inf)
     COEFFICIENT = ("widened", -np.inf, np.inf, "c")
+    PROPORTION = ("widened", 0.0, 1.0)
+    DIVERGENCE = ("noncentral", 0.0, np.inf)
     SHARE = ("noncentral", 0.0, 1.0)
     DIFFERENCE = ("shifted", -np.inf, np.inf)
     SIGNED_SHARE = ("shifted", -np.inf, 1.0)
@@ -82,14 +83,14 @@ class Bootstrap(Summarised):
     @property
     def status(self) -> pd.Series:
         """By replicate: "converged", or how it failed, such as "separated" or "singular"."""
-        names = np.array(_STATUS_NAMES, dtype=object)[self._codes]
+        names = np.array(STATUS_NAMES, dtype=object)[self._codes]
         return pd.Series(names, pd.RangeIndex(len(self), name="replicate"), name="status")
 
     @property
     def failures(self) -> dict[str, int]:
         """How many replicates failed in each way."""
         counts = np.bincount(self._codes, minlength=len(Status))
-        return {name: int(n) for name, n in zip(_STATUS_NAMES[1:], counts[1:], strict=True) if n}
+        return {name: int(n) for name, n in zip(STATUS_NAMES[1:], counts[1:], strict=True) if n}
 
     def intervals(self, level: float = 0.95, method: str | None = None) -> pd.DataFrame:
         """By statistic: ``estimate``, ``standard_error``, ``bias``, ``lower`` and ``upper``.

@@ -1,0 +1,148 @@
+"""The methods of a fitted logit that decompose its information."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxinfo.core.quadratic import sum_to_zero
+from jaxinfo.data.choices import ChoiceReader
+from jaxinfo.errors import DataError
+from jaxinfo.models.decomposition.components import Decomposition
+from jaxinfo.models.decomposition.importance import (
+    Importance,
+    ImportanceSource,
+    Terms,
+    information_value,
+)
+from jaxinfo.models.decomposition.reduced import ComponentLogit
+from jaxinfo.models.logit.estimates import Estimate
+from jaxinfo.models.logit.replicates import LogitSource
+from jaxinfo.models.resampling.results import Bootstrap, Kind, run_bootstrap
+from jaxinfo.report.wald import wald_table
+from jaxinfo.runtime.precision import in_float64
+
+
+class Decomposing:
+    """Part of `LogitFit`."""
+
+    _reader: ChoiceReader
+    _estimate: Estimate
+
+    @in_float64
+    def information_value(self, terms: Sequence[str] | str) -> float:
+        """The part of I* that some terms or coefficients give, together with the constants."""
+        return information_value(self._estimate, terms)
+
+    @in_float64
+    def importance(
+        self, order: Terms = None, *, orders: int | None = None, seed: int = 0
+    ) -> pd.DataFrame:
+        """What each term adds to I*: ``alone``, ``partial`` (in order) and ``shapley``.
+
+        The constants belong to every subset and have the first row, so ``partial`` and
+        ``shapley`` each sum to I*. Beyond 12 terms the Shapley values are sampled, and
+        ``shapley_error`` gives their standard errors.
+
+        Args:
+            order: terms to enter first, or a map from names to groups of terms. The other
+                terms follow, in the formula's order.
+            orders, seed: sample this many orders; by default 256, and only beyond 12 terms.
+        """
+        return Importance.of(self._estimate, order, orders, seed).table()
+
+    @in_float64
+    def bootstrap_importance(
+        self,
+        replicates: int | None = None,
+        *,
+        order: Terms = None,
+        orders: int | None = None,
+        seed: int = 0,
+        scheme: Any = None,
+        progress: bool | None = None,
+    ) -> Bootstrap:
+        """Bootstrap every cell of `importance`, under names such as ``shapley[cost]``."""
+        importance = Importance.of(self._estimate, order, orders, seed)
+        source = ImportanceSource(importance, self._estimate.sample.bind(scheme))
+        return run_bootstrap(source, replicates, seed, progress)
+
+    @in_float64
+    def components(self, *, standardize: bool = False) -> pd.DataFrame:
+        """The orthogonal decomposition of the index's quadratic form, by component.
+
+        A component has an ``eigenvalue`` λ in some ``dimensions``, a ``coefficient`` η, a
+        ``value`` η²λ/(2 log J) and a ``share`` of their sum. That sum, ``quadratic_index``, is
+        only a local approximation: compare it with ``exact_index``, or in a model with
+        constants with ``exact_beyond_constants``.
+
+        Args:
+            standardize: give each attribute unit variance first, so that units do not matter.
+        """
+        return self._decomposition(standardize).table()
+
+    @in_float64
+    def component_loadings(self, *, standardize: bool = False) -> pd.DataFrame:
+        """The weight of each attribute in each of the `components`."""
+        return self._decomposition(standardize).loadings()
+
+    def attribute_shares(self) -> pd.DataFrame:
+        """How each individual attribute's information splits over the alternatives."""
+        found = self._decomposition(False)
+        varying = found.individual[int(self._estimate.coefficients.constants.any()) :]
+        if not varying:
+            raise DataError("The model has no individual attributes.")
+        with np.errstate(invalid="ignore"):
+            shares = found.attribute_shares(self._estimate.multipliers)
+        return pd.DataFrame(shares, varying, found.labels)[self._reader.slots.alternatives]
+
+    @in_float64
+    def bootstrap_components(
+        self,
+        replicates: int | None = None,
+        *,
+        standardize: bool = False,
+        seed: int = 0,
+        scheme: Any = None,
+    ) -> Bootstrap:
+        """Bootstrap the values and shares of `components`, and the `attribute_shares`."""
+        estimate, decomposition = self._estimate, self._decomposition(standardize)
+        kinds = {
+            "quadratic_index": Kind.DIVERGENCE,
+            "value": Kind.DIVERGENCE,
+            "share": Kind.PROPORTION,
+        }
+        binding = estimate.sample.bind(scheme)
+        source = LogitSource(
+            estimate, binding, decomposition.statistics, None, kinds, only_further=True
+        )
+        return run_bootstrap(source, replicates, seed, None)
+
+    @in_float64
+    def component_logit(
+        self, keep: int | float = 0.9, *, standardize: bool = False
+    ) -> ComponentLogit:
+        """Refit on the components that hold the most information, not the most variance.
+
+        Args:
+            keep: a number of components, or the share that they must reach together.
+        """
+        return ComponentLogit.of(self, self._decomposition(standardize), keep)
+
+    @in_float64
+    def sum_to_zero(self, kind: str | None = None, level: float = 0.95) -> pd.DataFrame:
+        """`table` for the individual attributes, coded to sum to zero over all alternatives."""
+        estimate, found = self._estimate, self._decomposition(False)
+        rows = estimate.sample.design.split(estimate.coefficients.uncentring())[1]
+        readout = sum_to_zero(rows.swapaxes(1, 2)).swapaxes(1, 2).reshape(-1, rows.shape[2])
+        names = [f"{name}:{label}" for name in found.individual for label in found.labels]
+        errors = np.sqrt(np.sum(readout @ estimate.covariance(kind) * readout, axis=1))
+        return wald_table(
+            pd.Series(readout @ estimate.multipliers, names), pd.Series(errors, names), level
+        )
+
+    def _decomposition(self, standardize: bool) -> Decomposition:
+        slots = self._reader.slots
+        labels = slots.alternatives[slots.codes[0]]
+        return Decomposition(self._estimate, self._reader.encoders[1].names, labels, standardize)

@@ -1,0 +1,1 @@
+"""Maximum-entropy distributions over rows, tables and intervals."""
