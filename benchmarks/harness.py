@@ -117,12 +117,12 @@ def _time(workload: Workload, contender: Contender, data: Any, setting: Any) -> 
         )
     times = []
     for count in itertools.count(1):
+        answer = None  # so that two results are never held at once
         started = time.perf_counter()
         answer = call()
         times.append(time.perf_counter() - started)
         if count >= 8 or (count > 2 * own and sum(times[own:]) > _REPEAT_SECONDS):
             break
-        del answer  # so that two results are never held at once
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (sys.platform == "darwin" or 1024)
     spent, error = sum(compiling), float(workload.error(answer, data))
     seconds, first = np.array([min(times), times[0]]) / contender.share

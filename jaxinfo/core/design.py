@@ -41,7 +41,7 @@ class Design(NamedTuple):
         individual, specific = self.individual.shape[-1], self.specific.shape[-1]
         return generic + individual * (alternatives - 1) + specific * alternatives
 
-    def split(self, multipliers: Array) -> tuple[Array, Array, Array]:
+    def split(self, multipliers: Any) -> tuple[Any, Any, Any]:
         """Multipliers as (G,), (A, J − 1) and (S, J), keeping any trailing axes."""
         _, alternatives, generic = self.generic.shape
         individual, specific = self.individual.shape[-1], self.specific.shape[-1]

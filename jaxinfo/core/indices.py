@@ -30,7 +30,7 @@ class Information(NamedTuple):
 
     def as_floats(self) -> "Information":
         """With Python numbers in place of arrays."""
-        return self._make(map(float, self))
+        return Information(*(float(value) for value in self))  # type: ignore[arg-type]
 
 
 @compiled()

@@ -63,7 +63,9 @@ def _parse(text: str, columns: tuple[str, ...]) -> Formula:
         reason = " ".join(_TERMINAL_COLOURS.sub("", str(error)).split())
         raise DataError(f"Cannot read the formula {text!r}: {reason}") from None
     left = getattr(parsed, "lhs", None)
-    right = getattr(parsed, "root", parsed) if left is None else parsed.rhs
+    right = parsed
+    if not isinstance(parsed, formulaic.SimpleFormula):
+        right = parsed.root if left is None else parsed.rhs
     if left is not None and (isinstance(left, tuple) or [len(t.factors) for t in left] != [1]):
         raise DataError(f"The left side of {text!r} must be one column.")
     parts = tuple(

@@ -16,6 +16,7 @@ def unreachable_targets(
     outside = np.flatnonzero((targets <= lowest + margin) | (targets >= highest - margin))
     if not len(outside):
         return None
+    lowest, highest = (np.where(np.abs(end) < 1e-3 * margin, 0, end) for end in (lowest, highest))
     ranges = "; ".join(
         f"{names[k]!r} is {targets[k]:.8g}, but must lie strictly between "
         f"{lowest[k]:.8g} and {highest[k]:.8g}"

@@ -174,8 +174,8 @@ class ImportanceSource:
         plan, block = plan_refits(full.sample.design, self.binding.resampler, None)
         estimates = [restricted(full, mask) for mask in importance.subset_masks]
 
-        def of_subset(estimate: Estimate, replicates: range) -> Any:
-            refitter = LogitRefitter(estimate, self.binding, block)
+        def of_subset(subset: Estimate, replicates: range) -> Any:
+            refitter = LogitRefitter(subset, self.binding, block)
 
             def compute(first: int) -> Any:
                 found = refitter(seed, first, plan.lanes)
@@ -187,8 +187,8 @@ class ImportanceSource:
             replicates = range(max(first, wanted.start), min(first + _ROUND, wanted.stop))
             values = np.zeros((_ROUND, importance.matrix.shape[0]))
             status, rows = np.zeros(_ROUND, np.int8), np.array(replicates) - first
-            for subset, estimate in enumerate(estimates):
-                divergence, denominator, codes = of_subset(estimate, replicates)
+            for subset, refit in enumerate(estimates):
+                divergence, denominator, codes = of_subset(refit, replicates)
                 values[rows] += np.outer(divergence, importance.matrix[:, [subset]].toarray())
                 status[rows] = np.maximum(status[rows], codes)
             values[rows] /= denominator[:, None]  # the last subset is the whole model
