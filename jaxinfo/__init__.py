@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any
 from jaxinfo.errors import BootstrapWarning, DataError, EstimationError
 
 if TYPE_CHECKING:
-    from jaxinfo import core, datasets, measures, schemes
+    from jaxinfo import core, datasets, estimators, measures, schemes
     from jaxinfo.data.wide import wide_to_long
     from jaxinfo.models.hauser.any_model import information_test
     from jaxinfo.models.hauser.comparisons import compare_models, information_ladder
     from jaxinfo.models.logit.fits import fit_logit
     from jaxinfo.models.maxent.densities import Interval
     from jaxinfo.models.maxent.fits import fit_maxent
+    from jaxinfo.models.relr.fits import fit_relr
     from jaxinfo.models.resampling.any_statistic import bootstrap
 
 __version__ = "0.1.0"
@@ -31,6 +32,8 @@ __all__ = [
     "datasets",
     "fit_logit",
     "fit_maxent",
+    "fit_relr",
+    "estimators",
     "information_ladder",
     "information_test",
     "measures",
@@ -44,6 +47,7 @@ _HOMES = {
     "compare_models": "models.hauser.comparisons",
     "fit_logit": "models.logit.fits",
     "fit_maxent": "models.maxent.fits",
+    "fit_relr": "models.relr.fits",
     "information_ladder": "models.hauser.comparisons",
     "information_test": "models.hauser.any_model",
     "wide_to_long": "data.wide",

@@ -7,6 +7,7 @@ import pytest
 from jaxinfo import core
 from jaxinfo.core import Problem, Status
 from jaxinfo.core.anchored import sweep
+from jaxinfo.core.descent import whitening
 from jaxinfo.core.refits import refit_many
 from jaxinfo.core.resamples import Urn, draw_weights
 from jaxinfo.runtime.anchoring import make_anchor
@@ -132,3 +133,12 @@ def test_hot_functions_lower_for_cuda_at_full_precision(float64, trips, monkeypa
         assert "callback" not in text
         products = [line for line in text.splitlines() if "stablehlo.dot_general" in line]
         assert all("HIGHEST" in line for line in products)
+
+
+def test_replicates_never_factorise_in_batches_on_a_cpu(float64):
+    """Chunks run on a thread each, and batched LAPACK calls on every thread deadlock."""
+    if jax.default_backend() != "cpu":
+        pytest.skip("a GPU does batch them")
+    text = jax.jit(jax.vmap(whitening)).lower(np.zeros((64, 20, 20))).as_text()
+    calls = [line for line in text.splitlines() if "custom_call @lapack" in line]
+    assert calls and not any("64x20x20" in line for line in calls)

@@ -16,6 +16,18 @@ from jaxinfo.core.objective import (
     probabilities,
 )
 from jaxinfo.core.quadratic import Components, components
+from jaxinfo.core.relr.likelihood import (
+    RelrParameters,
+    RelrProblem,
+    error_log_likelihood,
+    error_probabilities,
+    expected_errors,
+    make_relr_problem,
+    observation_log_likelihood,
+    relr_coefficients,
+    relr_log_likelihood,
+)
+from jaxinfo.core.relr.solver import RelrSolution, solve_relr
 from jaxinfo.core.solver import Solution, solve
 from jaxinfo.core.status import Status
 
@@ -38,4 +50,15 @@ __all__ = [
     "probabilities",
     "solve",
     "utilities",
+    "RelrParameters",
+    "RelrProblem",
+    "RelrSolution",
+    "error_log_likelihood",
+    "error_probabilities",
+    "expected_errors",
+    "make_relr_problem",
+    "observation_log_likelihood",
+    "relr_coefficients",
+    "relr_log_likelihood",
+    "solve_relr",
 ]

@@ -7,7 +7,8 @@ import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
-from jax.scipy.linalg import cho_solve
+from jax.custom_batching import sequential_vmap
+from jax.scipy.linalg import solve_triangular
 
 LANES = "lanes"
 """The name of a `vmap` axis whose lanes step together."""
@@ -123,6 +124,20 @@ def descend_together(
     return end, end.point.notes
 
 
+def whitening(hessian: Array) -> Array:
+    """B with B′HB the identity, or NaN if there is none.
+
+    On a CPU the lanes of a `vmap` take turns. A batch of LAPACK calls waits for XLA's threads
+    while holding one of them, so as many chunks as there are cores would deadlock.
+    """
+
+    def one(hessian: Array) -> Array:
+        identity = jnp.eye(len(hessian), dtype=hessian.dtype)
+        return solve_triangular(jnp.linalg.cholesky(hessian), identity, lower=True).T
+
+    return (sequential_vmap(one) if jax.default_backend() == "cpu" else one)(hessian)
+
+
 def damped_factor(hessian: Array, gradient: Array) -> Array:
     """The Cholesky factor of the Hessian, damped so that it exists far from the optimum too.
 
@@ -135,23 +150,16 @@ def damped_factor(hessian: Array, gradient: Array) -> Array:
 
 
 def newton() -> optax.GradientTransformationExtraArgs:
-    """Newton steps with backtracking. Its update takes the Hessian's Cholesky `factor`."""
+    """Newton's method with backtracking. Its update takes the full `step`, however it was found."""
     search = optax.scale_by_backtracking_linesearch(
         max_backtracking_steps=40, decrease_factor=0.3, increase_factor=1e30
     )
 
     def update(
-        updates: Array,
-        state: optax.OptState,
-        params: Array,
-        *,
-        factor: Array,
-        value: Array,
-        **objective: Any,
+        _: Array, state: optax.OptState, params: Array, *, step: Array, value: Array, **others: Any
     ) -> tuple[optax.Updates, optax.OptState]:
         # Near the optimum a good step changes the value by less than its rounding error.
         slack = jnp.finfo(value.dtype).eps ** (2 / 3) * (1 + jnp.abs(value))
-        direction = -cho_solve((factor, True), updates)
-        return search.update(direction, state, params, value=value + slack, **objective)
+        return search.update(step, state, params, value=value + slack, **others)
 
     return optax.GradientTransformationExtraArgs(search.init, update)

@@ -14,10 +14,9 @@ import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
-from jax.scipy.linalg import solve_triangular
 
 from jaxinfo.core.anchored import NEGLIGIBLE_LOG_PROBABILITY, Anchor, Sweep, opening_sums, sweep
-from jaxinfo.core.descent import LANES, Point, minimize, unit_lbfgs
+from jaxinfo.core.descent import LANES, Point, minimize, unit_lbfgs, whitening
 from jaxinfo.core.design import Design, block_size, take_block, utilities
 from jaxinfo.measures.compiling import compiled
 
@@ -189,12 +188,10 @@ def _replicate_basis(curvature: Curvature, counts: Array) -> tuple[Array, Array 
         return curvature.basis, 1.0
     bulk = curvature.bulk
     heavy = counts[curvature.heavy_units].astype(bulk.dtype) @ curvature.heavy_hessians
-    factor = jnp.linalg.cholesky(bulk + heavy.reshape(bulk.shape))
-    identity = jnp.eye(len(bulk), dtype=bulk.dtype)
-    inverse = solve_triangular(factor, identity, lower=True)
-    stretch = 1 + jnp.linalg.norm(inverse - identity)
+    own = whitening(bulk + heavy.reshape(bulk.shape))
+    stretch = 1 + jnp.linalg.norm(own - jnp.eye(len(bulk), dtype=bulk.dtype))
     # A resample that has all but lost a direction is left to the safeguarded solver.
-    return jnp.where(stretch < 1e3, curvature.basis @ inverse.T, jnp.nan), stretch
+    return jnp.where(stretch < 1e3, curvature.basis @ own, jnp.nan), stretch
 
 
 def _whitened_rows(design: Design, basis: Array) -> tuple[Array, Array]:

@@ -121,7 +121,7 @@ def _run_newton(problem: Problem, weights: Array, start: Array, free: Array) -> 
         settled = (last.decrement < tolerance) & (decrement < tolerance)
         done = settled | (decrement < tolerance**1.7) | jnp.isnan(decrement) | (value < lowest)
         notes = _Notes(decrement, step, whole_gradient, hessian, regular, began_regular)
-        return Point(value, gradient, done, {"factor": factor}, notes)
+        return Point(value, gradient, done, {"step": step}, notes)
 
     unknown = jnp.array(False)
     blank = jnp.zeros((design.size, design.size), start.dtype)

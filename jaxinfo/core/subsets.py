@@ -1,12 +1,10 @@
 """The information value of many subsets of the constraints at once (Soofi 1994, section 3.2)."""
 
 import jax
-import jax.numpy as jnp
 from jax import Array
-from jax.scipy.linalg import solve_triangular
 
 from jaxinfo.core.anchored import Anchor, sweep
-from jaxinfo.core.descent import LANES, descend_together
+from jaxinfo.core.descent import LANES, descend_together, whitening
 from jaxinfo.core.solver import restrict
 from jaxinfo.measures.compiling import compiled
 
@@ -33,8 +31,7 @@ def solve_subsets(
     """
 
     def one(mask: Array) -> tuple[Array, Array]:
-        factor = jnp.linalg.cholesky(restrict(hessian, mask))
-        basis = solve_triangular(factor.T, jnp.diag(mask.astype(factor.dtype)))
+        basis = whitening(restrict(hessian, mask)) * mask[None]
 
         def objective(whitened: Array) -> tuple[Array, Array]:
             shift = basis @ whitened

@@ -23,9 +23,9 @@ Where = Callable[[np.ndarray], str]
 
 def is_text(column: pd.Series) -> bool:
     """Whether the cells may be strings, and were not declared categorical."""
-    return not isinstance(column.dtype, pd.CategoricalDtype) and (
-        types.is_object_dtype(column) or types.is_string_dtype(column)
-    )
+    if column.dtype.kind in "fiub" or isinstance(column.dtype, pd.CategoricalDtype):
+        return False
+    return types.is_object_dtype(column) or types.is_string_dtype(column)
 
 
 def labels(column: pd.Series, where: Where) -> tuple[np.ndarray, pd.Index]:
@@ -50,7 +50,9 @@ def labels(column: pd.Series, where: Where) -> tuple[np.ndarray, pd.Index]:
 
 def numbers(column: pd.Series, where: Where) -> np.ndarray:
     """Finite float64 values. Text is read only if it has one possible meaning."""
-    if types.is_numeric_dtype(column) and not types.is_complex_dtype(column):
+    if column.dtype == np.float64:
+        values = np.asarray(column.values)
+    elif types.is_numeric_dtype(column) and not types.is_complex_dtype(column):
         values = column.to_numpy(dtype=np.float64, na_value=np.nan)
     else:
         codes, found = labels(column, where)

@@ -1,5 +1,6 @@
 """One view of pandas, polars and Arrow tables: named columns as pandas Series."""
 
+from collections import Counter
 from collections.abc import Hashable, Mapping
 from typing import Any
 
@@ -34,6 +35,8 @@ class Frame:
             raise DataError("The data has no rows.")
         self._data = data
         self.names: list[Hashable] = list(data.columns)
+        self._copies = Counter(self.names)
+        self._read: dict[Hashable, pd.Series] = {}
         self.index = data.index if isinstance(data, pd.DataFrame) else pd.RangeIndex(len(data))
 
     def __len__(self) -> int:
@@ -54,13 +57,20 @@ class Frame:
         """A column, indexed by position."""
         if not isinstance(name, Hashable):
             raise DataError(f"Expected a column's name, not {type(name).__name__}.")
-        if name not in self.names:
+        if name not in self._copies:
             raise unknown_name("column", name, self.names)
-        if self.names.count(name) > 1:
+        if self._copies[name] > 1:
             raise DataError(f"Several columns are named {name!r}. Rename or drop all but one.")
+        if name not in self._read:
+            self._read[name] = self._convert(name)
+        return self._read[name]
+
+    def _convert(self, name: Hashable) -> pd.Series:
         column = self._data[name]
         if isinstance(column, pd.Series):
-            return pd.Series(column.array, name=name, copy=False)
+            index = column.index
+            by_position = isinstance(index, pd.RangeIndex) and (index.start, index.step) == (0, 1)
+            return column if by_position else pd.Series(column.array, name=name, copy=False)
         if isinstance(column.dtype, nw.Decimal):
             column = column.cast(nw.Float64)
         if isinstance(column.dtype, nw.Enum) or (

@@ -89,6 +89,13 @@ class Sampling:
         weighted = (terms * weights[run, None] for run, terms in runs_of(blocks))
         return functools.reduce(np.add, (terms.T @ terms for terms in weighted))
 
+    def third_moment(self, terms: np.ndarray) -> float:
+        """Σ (t − mean t)³ over the independent units' weighted totals t of one term."""
+        totals, counts = terms * self.relative_weights, self.counts
+        if self.panel is not None:
+            totals, counts = np.bincount(self.panel, totals * counts), np.ones(self.units)
+        return float(counts @ (totals - np.average(totals, weights=counts)) ** 3)
+
     def score_covariance(self, blocks: Iterable[np.ndarray], *, clustered: bool) -> np.ndarray:
         """The middle of a sandwich: by case (HC0), or by person with the factor G/(G − 1)."""
         if clustered:

@@ -17,7 +17,7 @@ from jaxinfo.errors import EstimationError, require_level
 from jaxinfo.measures.compiling import compiled
 from jaxinfo.models.resampling.results import STATUS_NAMES
 from jaxinfo.report.tables import Report, Summarised
-from jaxinfo.runtime.chunks import plan_chunks, run_chunks
+from jaxinfo.runtime.chunks import alone, plan_chunks, run_chunks
 
 _DIAGNOSTICS = ["information_index", "entropy", "divergence", "equivalent_outcomes"]
 
@@ -96,7 +96,7 @@ def carry_draws(
 
     def compute(first: int) -> Any:
         some = shifts[np.arange(first, first + plan.lanes) % len(shifts)]
-        return _solve_each(problem, weights, start, free, some)
+        return alone(_solve_each, problem, weights, start, free, some)
 
     multipliers, diagnostics, codes = run_chunks(compute, range(len(shifts)), plan, None)
     if codes.all():

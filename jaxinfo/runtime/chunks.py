@@ -1,6 +1,7 @@
 """Running replicates in chunks: how many at once, on which threads, with a progress bar."""
 
 import contextlib
+import threading
 import time
 import warnings
 from collections import deque
@@ -20,6 +21,7 @@ from jaxinfo.runtime.precision import in_float64
 
 _CPU_MEMORY = 2**30
 _QUIET_SECONDS = 2.0
+_FACTORISING = threading.Lock()
 
 
 class Plan(NamedTuple):
@@ -126,6 +128,15 @@ def _progress_bar(total: int, progress: bool | None) -> Iterator[Callable[[int],
     finally:
         if bar.live.is_started:
             bar.stop()
+
+
+def alone(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Run compiled code that may factorise a batch of matrices, one chunk at a time on a CPU.
+
+    See `core.descent.whitening` for why several at once can deadlock.
+    """
+    with _FACTORISING if on_cpu() else contextlib.nullcontext():
+        return jax.block_until_ready(function(*arguments))
 
 
 def alongside(background: Callable[[], Any], foreground: Callable[[], Any]) -> Any:

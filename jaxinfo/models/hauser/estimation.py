@@ -26,14 +26,20 @@ _IDENTITY = Finding.none(
 
 
 def assess_hold_out(estimate: Estimate, sample: Sample, null: Any) -> InformationTest:
-    """Estimation error adds c′Cc to the variance of the accuracy statistic."""
+    """Estimation error adds c′Cc to the variance of n (I − EI), and takes tr(HC) off its mean."""
     scored = _score(estimate, sample, null)
     accuracy = scored.accuracy_obstacle
     if accuracy is None:
         slopes = _covariances(scored.log_ratio, scored.log_p, sample)
         variance = surprise_variance(scored.evidence, scored.outcomes)
-        variance += slopes @ estimate.covariance() @ slopes
-        accuracy = scored.accuracy(variance, "Allows for the error of the coefficients.")
+        covariance = estimate.covariance()
+        hessian = np.asarray(dual_hessian(estimate.multipliers, sample.design, sample.weights))
+        overfit, added = hessian @ covariance * sample.weights.sum(), slopes @ covariance @ slopes
+        # With few cases per coefficient, C runs low. The power was chosen by the measured size.
+        crowding = min(0.5, np.sum(estimate.solution.hessian * covariance))
+        further = np.sum(overfit * overfit.T) + added * ((1 - crowding) ** -5 - 1)
+        note = "Allows for the error of the coefficients."
+        accuracy = scored.accuracy(variance + added, note, np.trace(overfit), further)
     return scored.conclude(accuracy, scored.hold_out_significance())
 
 

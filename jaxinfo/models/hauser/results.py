@@ -17,6 +17,7 @@ class Finding(NamedTuple):
     p_value: float
     note: str
     degrees_of_freedom: float = math.nan
+    expected: float = 0.0
 
     @classmethod
     def none(cls, reason: str) -> "Finding":
@@ -37,6 +38,8 @@ class InformationTest(Summarised):
         uncertainty: H, what the null leaves to explain.
         usefulness, expected_usefulness: U² = I/H, and EU² = EI/H.
         accuracy: z for I − EI. It is negative for an overconfident model.
+        expected_accuracy: the z of a true model, from which the p-value is measured. It is
+            below zero for a fit on hold-out data, since any estimate is a little overfitted.
         significance: 2nI. Its p-value is from χ² only where that is valid.
         explainable_usefulness: V² = I/G for repeated choices, where G is the information in
             each person's own frequencies.
@@ -55,6 +58,7 @@ class InformationTest(Summarised):
     usefulness: float
     expected_usefulness: float
     accuracy: float
+    expected_accuracy: float
     accuracy_p_value: float
     significance: float
     significance_p_value: float
@@ -104,8 +108,10 @@ class InformationTest(Summarised):
             return f"not tested. {self.notes['accuracy']}"
         verdict = "the choices agree with the predicted probabilities"
         if self.accuracy_p_value < _LEVEL:
-            verdict = f"rejected: the model is {'over' if self.accuracy < 0 else 'under'}confident"
-        return f"{verdict} (z = {self.accuracy:.2f}, p = {self.accuracy_p_value:.2g})."
+            side = "over" if self.accuracy < self.expected_accuracy else "under"
+            verdict = f"rejected: the model is {side}confident"
+        expected = f" against {self.expected_accuracy:.2f} expected" * bool(self.expected_accuracy)
+        return f"{verdict} (z = {self.accuracy:.2f}{expected}, p = {self.accuracy_p_value:.2g})."
 
     def _significance_verdict(self) -> str:
         p_value, note = self.significance_p_value, self.notes["significance"]

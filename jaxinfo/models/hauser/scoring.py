@@ -60,12 +60,28 @@ class Scored:
             "The null rules out an alternative that the model allows, so EI is infinite."
         )
 
-    def accuracy(self, variance: float, note: str) -> Finding:
-        """The two-sided test of I = EI, given the variance of n (I − EI)."""
+    def accuracy(
+        self, variance: float, note: str, overfit: float = 0, further: float = 0
+    ) -> Finding:
+        """The two-sided test of I = EI.
+
+        Args:
+            variance: of n (I − EI).
+            overfit: how far below zero n (I − EI) is expected to be, even if the model is true.
+            further: variance of higher order, which the p-value allows for and z does not.
+        """
         if not variance > 1e-20 * len(self.log_p):
             return Finding.none("The predictions do not differ from the null's, so I = EI always.")
-        z = standard_score(self.evidence, variance, self.outcomes)
-        return Finding(z, float(2 * special.ndtr(-abs(z))), note)
+        terms, sampling = self.evidence, self.outcomes.sampling
+        z, expected = standard_score(terms, variance, self.outcomes), -overfit / math.sqrt(variance)
+        score = (z - expected) * math.sqrt(variance / (variance + further))
+        if not sampling.simple:
+            # A robust variance moves with the sum that it scales. Hall's (1992) cubic undoes that.
+            skew = (
+                sampling.third_moment(terms.observed - terms.expected) / (variance + further) ** 1.5
+            )
+            score += skew / 6 + skew * score**2 / 3 + skew**2 * score**3 / 27
+        return Finding(z, float(2 * special.ndtr(-abs(score))), note, expected=expected)
 
     def accuracy_as_given(self) -> Finding:
         """For predictions that owe nothing to these choices and carry no error of their own."""
@@ -118,6 +134,7 @@ class Scored:
             usefulness=observed / uncertainty,
             expected_usefulness=expected / uncertainty,
             accuracy=accuracy.statistic,
+            expected_accuracy=accuracy.expected,
             accuracy_p_value=accuracy.p_value,
             significance=self.chi_squared,
             significance_p_value=significance.p_value,

@@ -19,7 +19,7 @@ from jaxinfo.models.logit.views import Replicate
 from jaxinfo.models.resampling.binding import Binding
 from jaxinfo.models.resampling.results import Kind
 from jaxinfo.models.resampling.statistics import Flattened, unit_derivatives
-from jaxinfo.runtime.chunks import alongside, run_chunks
+from jaxinfo.runtime.chunks import alone, alongside, run_chunks
 from jaxinfo.runtime.refitter import plan_refits
 
 
@@ -73,7 +73,8 @@ class LogitSource:
                 columns.append(1 - found.likelihood / found.chance)
             if self.further is not None:
                 weights = self.binding.case_weights(np.asarray(found.counts), len(sample.base))
-                columns.append(further(design, found.multipliers, found.coefficients, weights))
+                arrays = (design, found.multipliers, found.coefficients, weights)
+                columns.append(alone(further, *arrays))
             return np.column_stack(columns)[:, -len(self.statistics) :], found.status
 
         return run_chunks(compute, wanted, plan, progress, partial=True)
@@ -103,7 +104,9 @@ class LogitSource:
     def _own_statistics(self) -> list[tuple[str, float, Kind]]:
         estimate, coefficients = self.estimate, self.estimate.coefficients
         named = zip(coefficients.shown, estimate.values, strict=True)
-        rows = [(name, value, Kind.COEFFICIENT) for name, value in named]
+        # External moments are not overfitted, so they give no common inflation to take out.
+        kind = Kind.PLAIN if estimate.targets.any_external else Kind.COEFFICIENT
+        rows = [(name, value, kind) for name, value in named]
         rows.append(("information_index", float(estimate.information.index), Kind.SHARE))
         if estimate.sample.observed:
             # Only a likelihood maximised over a family that holds the null cannot fall below it.

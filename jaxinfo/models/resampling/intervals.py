@@ -10,7 +10,8 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-METHODS = ("percentile", "basic", "normal", "bca", "widened", "shifted", "noncentral")
+# The noncentral limits are this much wider, for the error in their estimated scale.
+_MARGIN = 1.03
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ class Draws:
             ]
         )
 
-    def tails(self, tail: float) -> np.ndarray:
+    def tails(self, tail: np.ndarray | float) -> np.ndarray:
         """(2, S): what is left of each tail's probability after the failures that may lie in it."""
         return tail - np.array(
             [np.mean(~(self.values > -np.inf), 0), np.mean(~(self.values < np.inf), 0)]
@@ -79,7 +80,7 @@ def limits(draws: Draws, method: str, level: float) -> np.ndarray:
     """Lower and upper limits, (2, S)."""
     tail = (1 - level) / 2
     with np.errstate(invalid="ignore", divide="ignore"):
-        found = _LIMITS[method](draws, tail)
+        found = METHODS[method](draws, tail)
     return np.where(np.isnan(found), [[-np.inf], [np.inf]], found)
 
 
@@ -126,13 +127,30 @@ def _shifted(draws: Draws, tail: float) -> np.ndarray:
     return _widened(draws, tail) - 2 * draws.bias
 
 
+def _deflated(draws: Draws, tail: float) -> np.ndarray:
+    """For a logit's coefficients, which overfitting inflates by a common factor.
+
+    Resampling inflates them, and their spread, again. So the factor is measured on the
+    replicates and taken out of both. The power on the spread was chosen by measured coverage.
+    """
+    z, drift = (
+        np.nan_to_num(a / draws.standard_error, posinf=0, neginf=0)
+        for a in (draws.estimates, draws.bias)
+    )
+    factor = np.where(z != 0, 1 + max(0, drift @ z / (z @ z + len(z))), 1)
+    spread = _widened(draws, tail) - draws.estimates - draws.bias
+    return draws.estimates / factor + spread / factor**1.5
+
+
 def _noncentral(draws: Draws, tail: float) -> np.ndarray:
     """Invert estimate ~ scale · χ²(freedom, truth/scale), matched to the bias and the variance."""
     estimate, variance = np.maximum(draws.estimates, 0), draws.standard_error**2
     bias = np.maximum(draws.bias, 1e-3 * draws.standard_error)
     scale = variance / (2 * bias + 4 * estimate)
     freedom, observed = bias / scale, estimate / scale
-    tails = draws.tails(draws.widened_tail(tail))
+    # The replicates' variance runs low by about the share of the uncertainty that is overfitted.
+    stretch = _MARGIN * (1 + bias / np.maximum(1 - estimate, 0.3))
+    tails = draws.tails(special.ndtr(special.ndtri(draws.widened_tail(tail)) * stretch))
     found = scale * np.array(
         [_noncentrality(observed, freedom, p) for p in (1 - tails[0], tails[1])]
     )
@@ -156,6 +174,13 @@ def _noncentrality(
     return np.where(large, far, np.where(solvable, near, 0))
 
 
-_LIMITS = dict(
-    zip(METHODS, [_percentile, _basic, _normal, _bca, _widened, _shifted, _noncentral], strict=True)
-)
+METHODS = {
+    "percentile": _percentile,
+    "basic": _basic,
+    "normal": _normal,
+    "bca": _bca,
+    "widened": _widened,
+    "shifted": _shifted,
+    "deflated": _deflated,
+    "noncentral": _noncentral,
+}

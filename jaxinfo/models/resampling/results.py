@@ -4,7 +4,7 @@ import warnings
 from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cached_property
-from typing import Protocol
+from typing import Protocol, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -27,7 +27,7 @@ class Kind(Enum):
     """What a statistic is, as (default method, least value, greatest value)."""
 
     PLAIN = ("widened", -np.inf, np.inf)
-    COEFFICIENT = ("widened", -np.inf, np.inf, "c")
+    COEFFICIENT = ("deflated", -np.inf, np.inf)
     PROPORTION = ("widened", 0.0, 1.0)
     DIVERGENCE = ("noncentral", 0.0, np.inf)
     SHARE = ("noncentral", 0.0, 1.0)
@@ -100,8 +100,8 @@ class Bootstrap(Summarised):
 
         Args:
             method: ``"percentile"``, ``"basic"``, ``"normal"``, ``"bca"``, ``"widened"``,
-                ``"shifted"`` or ``"noncentral"``. By default each statistic gets the one that
-                covers best for its kind; `methods` lists them.
+                ``"shifted"``, ``"deflated"`` or ``"noncentral"``. By default each statistic gets
+                the one that covers best for its kind; `methods` lists them.
         """
         draws = self._draws(method)
         lower, upper = self._limits(draws, level, method)
@@ -131,12 +131,12 @@ class Bootstrap(Summarised):
             spread = np.nan_to_num(np.std(found, axis=0, ddof=1), nan=np.inf, posinf=np.inf)
         return pd.DataFrame(spread.T, self._statistics.index, ["lower", "upper"])
 
-    def extend(self, replicates: int, *, progress: bool | None = None) -> "Bootstrap":
+    def extend(self, replicates: int, *, progress: bool | None = None) -> Self:
         """A result with this many more replicates, equal to one run of the whole length."""
         wanted = range(len(self), len(self) + require_count(replicates, "replicates"))
         values, codes = _run(self._source, self.seed, wanted, progress)
-        joined = np.concatenate([self._values, values]), np.concatenate([self._codes, codes])
-        return _announced(Bootstrap(self._source, self.seed, *joined))
+        values, codes = np.concatenate([self._values, values]), np.concatenate([self._codes, codes])
+        return _announced(replace(self, _values=values, _codes=codes))
 
     def summary(self, level: float = 0.95) -> Report:
         """The default intervals, and any failures."""
@@ -203,6 +203,9 @@ class Bootstrap(Summarised):
         return counts @ influence**3 / (6 * np.where(spread > 0, spread, 1))
 
 
+B = TypeVar("B", bound=Bootstrap)
+
+
 def run_bootstrap(
     source: Source, replicates: int | None, seed: int, progress: bool | None
 ) -> Bootstrap:
@@ -233,7 +236,7 @@ def _run(
     return values, np.where(undefined, Status.UNDEFINED, codes).astype(np.int8)
 
 
-def _announced(result: Bootstrap) -> Bootstrap:
+def _announced(result: B) -> B:
     if result.failures:
         warnings.warn(result._failure_note, BootstrapWarning, stacklevel=5)
     return result

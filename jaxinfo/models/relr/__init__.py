@@ -1,0 +1,1 @@
+"""Reduced Error Logistic Regression on a raw frame."""

@@ -1,0 +1,93 @@
+"""RELR's bootstrap, which standardises, screens and selects again in every replicate."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+
+from jaxinfo.errors import DataError
+from jaxinfo.models.relr.training import Trained, Trainer
+from jaxinfo.models.resampling.binding import Binding
+from jaxinfo.models.resampling.results import Bootstrap, Kind
+from jaxinfo.runtime.chunks import plan_chunks, run_chunks
+
+# On the squared Newton decrement. The step that follows it leaves under 0.001 standard errors.
+_TOLERANCE = 1e-4
+
+
+@dataclass(frozen=True)
+class RelrSource:
+    """A `Source` for the bootstrap engine.
+
+    Attributes:
+        ids: the features whose coefficients are among the statistics.
+        selected: by replicate, the features that it selected.
+    """
+
+    trainer: Trainer
+    own: Trained
+    ids: np.ndarray
+    statistics: list[tuple[str, float, Kind]]
+    names_of: Callable[[np.ndarray], list[str]]
+    binding: Binding
+    memory: float | None
+    selected: dict[int, np.ndarray] = field(default_factory=dict)
+
+    def run(self, seed: int, wanted: range, progress: bool | None) -> tuple[np.ndarray, np.ndarray]:
+        """See `Source`."""
+        trainer, recipe = self.trainer, self.trainer.recipe
+        cases, inputs = trainer.cases.inputs.values.shape
+        lane_bytes, lanes, warm = 80 * (cases * recipe.classes + inputs), 64, {}
+        if recipe.most is None:
+            start = jax.tree.map(lambda rows: rows[0], self.own.model.path.parameters)
+            warm = {"start": start, "tolerance": _TOLERANCE}
+        else:
+            features = 2 * len(self.own.ids)
+            lane_bytes += 40 * (cases * (inputs + features) + min(inputs, 362) ** 2)
+            # Lanes that share no features only wait for each other, so a CPU takes them in turn.
+            lanes = 1
+        plan = plan_chunks(lane_bytes, self.memory, cpu_lanes=lanes)
+        trainer = replace(trainer, cases=jax.device_put(trainer.cases))
+
+        def compute(first: int) -> tuple[np.ndarray, np.ndarray]:
+            counts = np.asarray(self.binding.resampler.weights(seed, first, plan.lanes))
+            weights = self.binding.case_weights(counts, cases)
+            if plan.lanes == 1:
+                found = jax.tree.map(lambda a: a[None], trainer(weights[0], **warm))
+            else:
+                found = trainer(weights, **warm)
+            model, ids = found.model, found.ids
+            coefficients = np.zeros((plan.lanes, len(self.ids)))
+            places = pd.Index(self.ids).get_indexer(ids.ravel()).reshape(ids.shape)
+            coefficients[np.nonzero(places >= 0)[0], places[places >= 0]] = model.coefficients[
+                places >= 0
+            ]
+            for lane in np.flatnonzero(model.status == 0):
+                self.selected[first + lane] = ids[lane, model.path.active[lane, model.best[lane]]]
+            cuts = -model.thresholds if recipe.classes == 2 else model.thresholds
+            values = np.hstack([cuts, coefficients, model.indices])
+            return np.where(model.status[:, None] == 0, values, np.nan), model.status
+
+        return run_chunks(compute, wanted, plan, progress, partial=True)
+
+    def influence(self) -> np.ndarray:
+        """Selection has no derivative."""
+        raise DataError("RELR has no BCa interval. Use the default method.")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class RelrBootstrap(Bootstrap):
+    """A `Bootstrap` in which a feature that a replicate drops has a coefficient of zero."""
+
+    @property
+    def selection_frequencies(self) -> pd.Series:
+        """The share of replicates that selected each feature, whether or not the sample did."""
+        source: Any = self._source
+        chosen = [source.selected.get(replicate, []) for replicate in range(len(self))]
+        ids, counts = np.unique(np.concatenate([source.ids, *chosen]), return_counts=True)
+        shares = (counts - np.isin(ids, source.ids)) / len(self)
+        found = pd.Series(shares, source.names_of(ids.astype(int)), name="selection_frequency")
+        return found.sort_values(ascending=False, kind="stable")
