@@ -6,10 +6,10 @@ Names load on first use, so importing this package loads neither JAX nor pandas.
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from jaxinfo.errors import BootstrapWarning, DataError, EstimationError
+from jaxinfo.errors import BootstrapWarning, DataError, EstimationError, OrbitWarning
 
 if TYPE_CHECKING:
-    from jaxinfo import core, datasets, estimators, measures, schemes
+    from jaxinfo import chaos, core, datasets, estimators, measures, schemes
     from jaxinfo.data.wide import wide_to_long
     from jaxinfo.models.hauser.any_model import information_test
     from jaxinfo.models.hauser.comparisons import compare_models, information_ladder
@@ -26,14 +26,16 @@ __all__ = [
     "DataError",
     "EstimationError",
     "Interval",
+    "OrbitWarning",
     "bootstrap",
+    "chaos",
     "compare_models",
     "core",
     "datasets",
+    "estimators",
     "fit_logit",
     "fit_maxent",
     "fit_relr",
-    "estimators",
     "information_ladder",
     "information_test",
     "measures",

@@ -25,6 +25,10 @@ class BootstrapWarning(UserWarning):
     """Some replicates have no solution, or a run was cut short."""
 
 
+class OrbitWarning(UserWarning):
+    """An orbit collapsed or diverged in floating point."""
+
+
 def listing(items: Iterable[object], most: int = 5) -> str:
     """Quote the first few items and count the rest."""
     items = list(items)

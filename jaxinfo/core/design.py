@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxinfo.measures.compiling import compiled
+from jaxinfo.measures.shannon import log_or_minus_infinity
 
 # Work arrays hold about this many numbers: cache-sized on a CPU, enough to fill a GPU.
 _BLOCK_NUMBERS = {"cpu": 2**18}
@@ -88,7 +89,7 @@ def make_design(
         jnp.where(available[..., None], filled(generic, shape), 0),
         filled(individual, shape[:1]),
         jnp.where(available[..., None], filled(specific, shape), 0),
-        jnp.where(available, jnp.log(jnp.where(available, share, 1)), -jnp.inf),
+        log_or_minus_infinity(share),
     )
 
 

@@ -10,6 +10,7 @@ from jaxinfo.core.descent import LANES, descend_together
 from jaxinfo.core.design import Design
 from jaxinfo.core.objective import Problem, dual, dual_gradient, probabilities
 from jaxinfo.measures.compiling import compiled
+from jaxinfo.measures.shannon import log_or_minus_infinity
 
 
 class Tilt(NamedTuple):
@@ -29,7 +30,7 @@ class Tilt(NamedTuple):
 @compiled()
 def reweighted(support: Design, counts: Array) -> Design:
     """A support of one case with each point's prior multiplied by its count."""
-    log_counts = jnp.where(counts > 0, jnp.log(jnp.where(counts > 0, counts, 1.0)), -jnp.inf)
+    log_counts = log_or_minus_infinity(counts.astype(support.log_prior.dtype))
     return support._replace(log_prior=jax.nn.log_softmax(support.log_prior + log_counts[None]))
 
 

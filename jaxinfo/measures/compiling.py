@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import jax
@@ -55,3 +56,25 @@ def _inside_a_trace() -> bool:
 def _wants_float64(leaves: list[Any]) -> bool:
     types = {leaf.dtype for leaf in leaves if hasattr(leaf, "dtype")}
     return np.dtype("float64") in types or np.dtype("float32") not in types
+
+
+@dataclass(frozen=True)
+class ByContent:
+    """A user's function as a static argument that compares by what it computes.
+
+    JAX would compare by identity. It would then compile again for each new lambda, and miss a
+    change in a global variable that an old function reads.
+    """
+
+    function: Callable[..., Any] = field(compare=False)
+    code: object
+
+    @classmethod
+    def of(cls, function: Callable[..., Any], *example: Any) -> "ByContent":
+        """For arguments like these."""
+        if _inside_a_trace():
+            return cls(function, object())
+        return cls(function, jax.jit(lambda *args: function(*args)).lower(*example).as_text())
+
+    def __call__(self, *args: Any) -> Any:
+        return self.function(*args)

@@ -1,22 +1,65 @@
-"""The tanh-sinh rule, which integrates accurately up to a singular end of an interval."""
+"""Double-exponential quadrature, which is accurate up to a singular end and in a long tail."""
 
-import numpy as np
-from scipy.special import expit, log_expit
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxinfo.measures.compiling import compiled
 
 # The outermost nodes are 1e-100 of the width from the ends.
 _REACH = 5.0
+_NODES = 2048
+_SEARCHES = 12
 
 
-def tanh_sinh(lower: float, upper: float, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Nodes inside a finite interval, and the logarithms of their weights.
+@compiled(static=["count"])
+def tanh_sinh(start: Any, end: Any, count: int) -> tuple[Array, Array]:
+    """Nodes between a finite start and any end, and the logarithms of their weights.
 
     Every other node, with twice its weight, is a rule of half the size. A node that rounds to
-    an end is moved to the middle and has no weight.
+    an end is moved inside and has no weight.
     """
-    steps, spacing = np.linspace(-_REACH, _REACH, count, retstep=True)
-    logits, width = np.pi * np.sinh(steps), upper - lower
-    nodes = np.where(steps < 0, lower + width * expit(logits), upper - width * expit(-logits))
-    log_weights = np.log(width * spacing * np.pi * np.cosh(steps))
-    log_weights += log_expit(logits) + log_expit(-logits)
-    inside = (lower < nodes) & (nodes < upper)
-    return np.where(inside, nodes, lower + width / 2), np.where(inside, log_weights, -np.inf)
+    steps, spacing = jnp.linspace(-_REACH, _REACH, count, retstep=True)
+    logits, log_rates = jnp.pi * jnp.sinh(steps), jnp.log(spacing * jnp.pi * jnp.cosh(steps))
+    bounded = jnp.isfinite(end)
+    width = jnp.where(bounded, end - start, jnp.sign(end))
+    near = jnp.where(steps < 0, start, start + width) - jnp.sign(steps) * width * jax.nn.sigmoid(
+        -jnp.abs(logits)
+    )
+    nodes = jnp.where(bounded, near, start + width * jnp.exp(logits / 2))
+    within = jnp.log(jnp.abs(width)) + jax.nn.log_sigmoid(logits) + jax.nn.log_sigmoid(-logits)
+    log_weights = log_rates + jnp.where(bounded, within, logits / 2 - jnp.log(2))
+    inside = (jnp.minimum(start, end) < nodes) & (nodes < jnp.maximum(start, end))
+    return jnp.where(inside, nodes, start + width / 2), jnp.where(inside, log_weights, -jnp.inf)
+
+
+def discretise(
+    log_density: Callable[[Array], Array], lower: Any, upper: Any
+) -> tuple[Array, Array]:
+    """Points, and the mass that a density gives each. Their total should be 1.
+
+    The interval is split at the mode, where the nodes then crowd at every scale. So neither the
+    location nor the scale need be known, and a kink at the mode costs nothing.
+    """
+    at_each = jax.vmap(log_density)
+    lower, upper = jax.lax.stop_gradient((lower * 1.0, upper * 1.0))
+
+    def around(middle: Array) -> tuple[Array, Array, Array]:
+        sides = zip(*(tanh_sinh(middle, end, _NODES) for end in (lower, upper)), strict=True)
+        nodes, log_weights = map(jnp.concatenate, sides)
+        heights = jax.lax.stop_gradient(at_each(nodes))
+        return nodes, log_weights, jnp.where(jnp.isfinite(heights + log_weights), heights, -jnp.inf)
+
+    def climb(_: int, middle: Array) -> Array:
+        nodes, _weights, heights = around(middle)
+        return nodes[jnp.argmax(heights)]
+
+    mode = jax.lax.fori_loop(0, _SEARCHES, climb, jnp.clip(0.0, lower, upper))
+    nodes, log_weights, heights = around(mode)
+    # Far out a density's derivatives may overflow, so nodes with no mass move to where there is.
+    counts = jnp.exp(heights + log_weights) > jnp.finfo(nodes.dtype).tiny ** 0.5
+    nodes = jnp.where(counts, nodes, nodes[jnp.argmax(heights + log_weights)])
+    return nodes, jnp.where(counts, jnp.exp(at_each(nodes) + jnp.where(counts, log_weights, 0)), 0)

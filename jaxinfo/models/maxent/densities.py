@@ -92,11 +92,11 @@ def fit_density(formula: Formula, interval: Interval, moments: Any, prior: Any) 
         rows = _rows(interval.name, nodes)
         return fit_encoder(formula.parts[0], rows, context, constant=False, every_level=True)
 
-    encoder = encode(tanh_sinh(*next(_windows(interval, math.nan, 1.0)), 64)[0])[0]
+    encoder = encode(np.asarray(tanh_sinh(*next(_windows(interval, math.nan, 1.0)), _NODES)[0]))[0]
     targets = pd.Series(read_moments(moments, encoder), encoder.names)
     scale = min(1.0, *np.abs(targets[targets != 0].dropna()), 1.0)
     for window in _windows(interval, targets.get(interval.name, math.nan), scale):
-        nodes, log_weights = tanh_sinh(*window, _NODES)
+        nodes, log_weights = map(np.asarray, tanh_sinh(*window, _NODES))
         log_prior = _log_prior(prior, nodes)
         encoder, columns = encode(nodes)
         try:

@@ -20,7 +20,7 @@ from jaxinfo.data.named import draws_by_name, read_draws
 from jaxinfo.data.predictions import by_case
 from jaxinfo.data.sampling import Sampling, non_negative
 from jaxinfo.errors import DataError, require_count, require_level
-from jaxinfo.measures.shannon import kl_divergence
+from jaxinfo.measures.kullback import kl_divergence
 from jaxinfo.models.maxent.densities import Interval, fit_density
 from jaxinfo.models.maxent.moments import column_named, read_moments
 from jaxinfo.models.maxent.replicates import BalancingSource

@@ -16,7 +16,7 @@ from jaxinfo.data.layouts import naming
 from jaxinfo.data.predictions import by_case
 from jaxinfo.data.sampling import read_sampling
 from jaxinfo.errors import DataError
-from jaxinfo.measures.compiling import compiled
+from jaxinfo.measures.compiling import ByContent, compiled
 from jaxinfo.models.resampling.binding import Binding, Population, bind
 from jaxinfo.models.resampling.results import Bootstrap, Kind, run_bootstrap
 from jaxinfo.models.resampling.statistics import Flattened, unit_derivatives
@@ -86,7 +86,7 @@ def bootstrap(
 @compiled(static=["statistic"])
 def _evaluate(statistic: Callable, data: Any, counts: Any, units: Any, weights: Any) -> jax.Array:
     def one(counts: jax.Array) -> jax.Array:
-        return Flattened(statistic)(data, (counts if units is None else counts[units]) * weights)
+        return statistic(data, (counts if units is None else counts[units]) * weights)
 
     return map_replicates(one, counts, len(weights))
 
@@ -113,15 +113,15 @@ class _StatisticSource:
             plan_chunks(16 * (size + len(weights)), self.memory) if self.traceable else Plan(8, 0)
         )
         data = jax.device_put(self.data) if self.traceable else self.data
-        factorises = self.traceable and (
-            "lapack" in jax.jit(Flattened(self.statistic)).lower(data, weights).as_text()
-        )
+        if self.traceable:
+            statistic = ByContent.of(Flattened(self.statistic), data, weights)
+            factorises = "lapack" in str(statistic.code)
 
         def compute(first: int) -> Any:
             counts = resampler.weights(seed, first, plan.lanes)
             if not self.traceable:
                 return np.array([self._on_host(row) for row in np.asarray(counts)])
-            arguments = (self.statistic, data, counts, resampler.unit_of_case, weights)
+            arguments = (statistic, data, counts, resampler.unit_of_case, weights)
             return alone(_evaluate, *arguments) if factorises else _evaluate(*arguments)
 
         values = run_chunks(compute, wanted, plan, progress, partial=True)

@@ -1,0 +1,88 @@
+"""What every public measure shares: array-like arguments, a choice of base, and checks."""
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxinfo.errors import DataError
+from jaxinfo.measures.compiling import compiled
+
+# Probabilities that were printed to two decimals still pass.
+_ROUNDING = 0.021
+
+
+def measure(*, static: Sequence[str] = (), **axes: int) -> Callable[[Callable], Callable[..., Any]]:
+    """Compile a measure, and check its concrete arguments.
+
+    Args:
+        axes: for each argument that is a distribution, how many last axes it sums to 1 over.
+    """
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        signature = inspect.signature(function)
+
+        @compiled(static=static)
+        def checked(**arguments: Any) -> tuple[Any, dict[str, Array]]:
+            arguments |= {
+                name: arguments[name].astype(jnp.result_type(arguments[name], 0.0)) for name in axes
+            }
+            valid = {name: _is_distribution(arguments[name], axes[name]) for name in axes}
+            return function(**arguments), valid
+
+        @functools.wraps(function)
+        def call(*args: Any, **kwargs: Any) -> Any:
+            given = signature.bind(*args, **kwargs).arguments
+            arrays = {k: v if k in static else as_arrays(v) for k, v in given.items()}
+            if is_concrete(base := arrays.get("base")) and base is not None and not base > 1:
+                raise DataError(f"`base` must be greater than 1, as 2 is for bits, not {base}.")
+            for name, count in axes.items():
+                if np.ndim(arrays[name]) < count:
+                    raise DataError(f"`{name}` must have at least {count} axes.")
+            result, valid = checked(**arrays)
+            for name in axes:
+                require(
+                    valid[name],
+                    f"`{name}` must be probabilities: zero or more, and summing to 1 over its last "
+                    f"{f'{axes[name]} axes' if axes[name] > 1 else 'axis'}.",
+                )
+            return result
+
+        return call
+
+    return decorate
+
+
+def as_arrays(value: Any) -> Any:
+    """Lists, frames and numbers as arrays, also within a family's parameters."""
+    if value is None or isinstance(value, jax.Array) or callable(value):
+        return value
+    if hasattr(value, "_make"):
+        return value._make(map(as_arrays, value))
+    return np.asarray(value) if is_concrete(value) else jnp.asarray(value)
+
+
+def is_concrete(value: Any) -> bool:
+    """Whether it holds no tracer."""
+    return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value))
+
+
+def require(holds: Any, message: str) -> None:
+    """Raise unless a condition holds. Under a trace it cannot be known."""
+    if is_concrete(holds) and not np.all(holds):
+        raise DataError(message)
+
+
+def in_base(nats: Any, base: Any) -> Any:
+    """From nats to another unit, such as bits for a base of 2."""
+    return nats if base is None else nats / jnp.log(base).astype(jnp.result_type(nats))
+
+
+def _is_distribution(p: Array, axes: int) -> Array:
+    totals = jnp.sum(jnp.where(p >= 0, p, jnp.nan), axis=tuple(range(-axes, 0)))
+    return jnp.all(jnp.abs(totals - 1) < _ROUNDING)
