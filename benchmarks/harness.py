@@ -13,6 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+import jaxinfo
+
 OURS = "jaxinfo"
 _REPEAT_SECONDS = 1.5
 
@@ -94,6 +96,9 @@ def _in_child(name: str, position: int, size: float) -> Measurement:
     workload = WORKLOADS[name]
     contender, data = workload.contenders[position], workload.data(size)
     if contender.name.startswith(OURS):
+        # Imports are not timed, for anyone.
+        for public in set(jaxinfo.__all__) - {"plot", "estimators"}:
+            getattr(jaxinfo, public)
         return _time(workload, contender, data, None)
     from threadpoolctl import threadpool_limits
 

@@ -10,9 +10,12 @@ from jaxinfo.errors import BootstrapWarning, DataError, EstimationError, OrbitWa
 
 if TYPE_CHECKING:
     from jaxinfo import chaos, core, datasets, estimators, measures, schemes
+    from jaxinfo.data.arrays import Arrays
+    from jaxinfo.data.parquet import parquet_array
     from jaxinfo.data.wide import wide_to_long
     from jaxinfo.models.hauser.any_model import information_test
     from jaxinfo.models.hauser.comparisons import compare_models, information_ladder
+    from jaxinfo.models.logit.array_fits import fit_arrays
     from jaxinfo.models.logit.fits import fit_logit
     from jaxinfo.models.maxent.densities import Interval
     from jaxinfo.models.maxent.fits import fit_maxent
@@ -22,6 +25,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "Arrays",
     "BootstrapWarning",
     "DataError",
     "EstimationError",
@@ -33,17 +37,22 @@ __all__ = [
     "core",
     "datasets",
     "estimators",
+    "fit_arrays",
     "fit_logit",
     "fit_maxent",
     "fit_relr",
     "information_ladder",
     "information_test",
     "measures",
+    "parquet_array",
     "schemes",
     "wide_to_long",
 ]
 
 _HOMES = {
+    "Arrays": "data.arrays",
+    "fit_arrays": "models.logit.array_fits",
+    "parquet_array": "data.parquet",
     "Interval": "models.maxent.densities",
     "bootstrap": "models.resampling.any_statistic",
     "compare_models": "models.hauser.comparisons",

@@ -72,7 +72,7 @@ def _error(answer: np.ndarray, study: Study) -> float:
     return np.max(np.abs(answer - exact) / study.errors)
 
 
-def _workload(
+def workload(
     name: str, title: str, make: Callable[[float], Choices], *peers: Peer, replicates: int = 2000
 ) -> Workload:
     contenders = [ours(functools.partial(_ours, replicates))]
@@ -90,7 +90,7 @@ def _conditional(
 ) -> Workload:
     title = f"conditional {cases:,} × {alternatives} × {size}"
     title += f", {offered:.0%} available" * (offered < 1)
-    return _workload(
+    return workload(
         name,
         title,
         lambda s: choice_data.conditional(cases * s, alternatives, size, offered),
@@ -100,15 +100,15 @@ def _conditional(
 
 WORKLOADS = [
     _conditional("conditional", 10_000, 4, 10),
-    _workload("travelmode", "TravelMode", lambda _: choice_data.travel_mode(), XLOGIT),
-    _workload("swissmetro", "Swissmetro by person", lambda _: choice_data.swissmetro(), XLOGIT),
-    _workload(
+    workload("travelmode", "TravelMode", lambda _: choice_data.travel_mode(), XLOGIT),
+    workload("swissmetro", "Swissmetro by person", lambda _: choice_data.swissmetro(), XLOGIT),
+    workload(
         "binary",
         "binary 50,000 × 30",
         lambda size: choice_data.classes(50_000 * size, 30, 2),
         *(SCIKIT_LEARN, GLUM, STATSMODELS),
     ),
-    _workload(
+    workload(
         "multinomial",
         "multinomial 20,000 × 20 × 5 classes",
         lambda size: choice_data.classes(20_000 * size, 20, 5),

@@ -125,7 +125,7 @@ def _run(
 def _repaired(
     found: np.ndarray, stuck: np.ndarray, lost: np.ndarray, run: Callable, x0: Any, settings: list
 ) -> np.ndarray:
-    """A collapsed orbit is followed again with noise in its last bits, which a true orbit shadows."""
+    """A collapsed orbit is followed again with noise in its last bits."""
     notes, failed = [], stuck.copy()
     if stuck.any():
         found[stuck], again, gone = run(True, x0[stuck], [setting[stuck] for setting in settings])

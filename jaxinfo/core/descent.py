@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax import Array
 from jax.custom_batching import sequential_vmap
@@ -24,9 +25,9 @@ class Point(NamedTuple):
         notes: whatever else the caller wants back, or wants at the next point.
     """
 
-    value: Array
-    gradient: Array
-    done: Array
+    value: Any
+    gradient: Any
+    done: Any
     hints: dict[str, Array]
     notes: Any
 
@@ -34,14 +35,14 @@ class Point(NamedTuple):
 class Descent(NamedTuple):
     """Where a run of `minimize` ended, and how many points it evaluated."""
 
-    parameters: Array
+    parameters: Any
     point: Point
     steps: Array
 
 
 def minimize(
-    evaluate: Callable[[Array, Any], Point],
-    start: Array,
+    evaluate: Callable[[Any, Any], Point],
+    start: Any,
     notes: Any,
     optimizer: optax.GradientTransformation,
     *,
@@ -49,6 +50,7 @@ def minimize(
     value_fn: Callable[[Array], Array] | None = None,
     state: optax.OptState | None = None,
     together: bool = False,
+    on_host: bool = False,
 ) -> Descent:
     """Step `optimizer` from `start` until `evaluate` says that it is done.
 
@@ -59,11 +61,15 @@ def minimize(
         state: the optimiser's state, if it is not to start afresh.
         together: the lanes of an enclosing `vmap` named `LANES` step together, finished ones
             standing still, which keeps the optimiser's counters scalar and its memory cheap.
+        on_host: loop in Python, for an `evaluate` that reads files or other hosts' results.
     """
     optimizer = optax.with_extra_args_support(optimizer)
-    evaluate = jax.jit(evaluate)  # traced once, for its shapes and for the loop
-    like = jax.eval_shape(evaluate, start, notes)
-    blank = jax.tree.map(lambda a: jnp.zeros(a.shape, a.dtype), like)._replace(notes=notes)
+    xp: Any = np if on_host else jnp
+    blank = Point(None, None, np.False_, {}, notes)
+    if not on_host:
+        evaluate = jax.jit(evaluate)  # traced once, for its shapes and for the loop
+        like = jax.eval_shape(evaluate, start, notes)
+        blank = jax.tree.map(jnp.zeros_like, like)._replace(notes=notes)
 
     def unfinished(carry: tuple[Descent, Array, optax.OptState]) -> Array:
         going = ~carry[0].point.done & (carry[0].steps < max_steps)
@@ -84,12 +90,15 @@ def minimize(
         reached = Descent(parameters, point, last.steps + 1)
         if together:
             reached = optax.tree.where(last.point.done, last, reached)
-        return reached, parameters + jnp.where(reached.point.done, 0, updates), state
+        return reached, parameters + xp.where(reached.point.done, 0, updates), state
 
     state = optimizer.init(start) if state is None else state
-    return jax.lax.while_loop(
-        unfinished, step, (Descent(start, blank, jnp.int32(0)), start, state)
-    )[0]
+    carry = (Descent(start, blank, xp.int32(0)), start, state)
+    if not on_host:
+        return jax.lax.while_loop(unfinished, step, carry)[0]
+    while unfinished(carry):
+        carry = step(carry)
+    return carry[0]
 
 
 def unit_lbfgs(memory: int = 6, rescale: bool = False) -> optax.GradientTransformation:

@@ -150,7 +150,7 @@ def block_size(cases: int, width: int) -> int:
     return even if even >= min(most, 64) else most
 
 
-def sum_over_blocks(function: Callable[[Any], Array], by_case: Any, width: int) -> Array:
+def sum_over_blocks(function: Callable[[Any], Any], by_case: Any, width: int) -> Any:
     """Add up `function` over blocks of cases, so that its working memory stays bounded."""
     cases = len(jax.tree.leaves(by_case)[0])
     size = block_size(cases, width)
@@ -162,7 +162,9 @@ def sum_over_blocks(function: Callable[[Any], Array], by_case: Any, width: int) 
         start = function(jax.tree.map(lambda a: a[blocks * size :], by_case))
     else:
         like = jax.eval_shape(lambda: function(take_block(by_case, 0, size)))
-        start = jnp.zeros(like.shape, like.dtype)
-    return jax.lax.fori_loop(
-        0, blocks, lambda i, total: total + function(take_block(by_case, i, size)), start
-    )
+        start = jax.tree.map(jnp.zeros_like, like)
+
+    def add(index: Array, total: Any) -> Any:
+        return jax.tree.map(jnp.add, total, function(take_block(by_case, index, size)))
+
+    return jax.lax.fori_loop(0, blocks, add, start)

@@ -1,13 +1,17 @@
 """The maximum-entropy dual and its derivatives (Soofi 1994, sections 2.4 and 3.1)."""
 
+import math
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxinfo.core.design import Design, case_sums, feature_sums, sum_over_blocks, utilities
 from jaxinfo.measures.compiling import compiled
+
+_PAIRED_ATTRIBUTES = range(8, 160)
 
 
 class Problem(NamedTuple):
@@ -51,33 +55,44 @@ def dual(multipliers: Array, problem: Problem, weights: Array) -> Array:
         problem: the design and the targets θ.
         weights: w, (n,).
     """
-    utility = utilities(multipliers, problem.design)
-    losses = jax.nn.logsumexp(utility + problem.design.log_prior, axis=1)
-    if problem.choices is not None:
-        losses -= at_choices(utility, problem.choices)
-    value = weights @ losses / weights.sum()
+    value = loss_sum(multipliers, problem, weights) / weights.sum()
     return value if problem.moments is None else value - multipliers @ problem.moments
 
 
 @compiled()
 def dual_gradient(multipliers: Array, problem: Problem, weights: Array) -> Array:
     """The fitted moments minus their targets, (K,)."""
-    mass = residuals(probabilities(multipliers, problem.design), problem.choices)
-    gradient = feature_sums(mass * weights[:, None], problem.design) / weights.sum()
+    gradient = gradient_sum(multipliers, problem, weights) / weights.sum()
     return gradient if problem.moments is None else gradient - problem.moments
 
 
 @compiled()
 def dual_hessian(multipliers: Array, design: Design, weights: Array) -> Array:
     """The mean covariance of the features within a case, (K, K)."""
-
-    def block_hessian(block: tuple[Design, Array, Array]) -> Array:
-        return _covariance_sum(*block)
-
     by_case = (design, probabilities(multipliers, design), weights)
+    total = sum_over_blocks(lambda block: covariance_sum(*block), by_case, hessian_width(design))
+    return total / weights.sum()
+
+
+def hessian_width(design: Design) -> int:
+    """The working memory to allow each case in a block of the Hessian's sum."""
     # A block holds at least K cases, or adding up its K × K result would dominate.
-    width = min(design.generic[0].size + 2 * design.size, 2**18 // max(1, design.size))
-    return sum_over_blocks(block_hessian, by_case, width) / weights.sum()
+    return min(math.prod(design.generic.shape[1:]) + 2 * design.size, 2**18 // max(1, design.size))
+
+
+def loss_sum(multipliers: Array, problem: Problem, weights: Array) -> Array:
+    """The dual as a weighted sum over some cases, without the external moments."""
+    utility = utilities(multipliers, problem.design)
+    losses = jax.nn.logsumexp(utility + problem.design.log_prior, axis=1)
+    if problem.choices is not None:
+        losses -= at_choices(utility, problem.choices)
+    return weights @ losses
+
+
+def gradient_sum(multipliers: Array, problem: Problem, weights: Array) -> Array:
+    """The gradient of `loss_sum`."""
+    mass = residuals(probabilities(multipliers, problem.design), problem.choices)
+    return feature_sums(mass * weights[:, None], problem.design)
 
 
 @compiled()
@@ -106,7 +121,8 @@ def _complement(p: Array) -> Array:
     return jnp.where(likely, jnp.sum(jnp.where(likely, 0, p), axis=1, keepdims=True), 1 - p)
 
 
-def _covariance_sum(design: Design, p: Array, weights: Array) -> Array:
+def covariance_sum(design: Design, p: Array, weights: Array) -> Array:
+    """The Hessian of `loss_sum`, where the probabilities are p."""
     generic = design.generic.shape[-1]
     mass = p * weights[:, None]
     centred = design.generic - jnp.sum(p[..., None] * design.generic, axis=1, keepdims=True)
@@ -126,6 +142,8 @@ def _own_covariance_sum(design: Design, p: Array, weights: Array) -> Array:
     variance = weights[:, None] * p * _complement(p)
     if alternatives == 2 and not specific:
         return (design.individual * variance[:, 1:]).T @ design.individual
+    if alternatives > 3 and not specific and individual in _PAIRED_ATTRIBUTES:
+        return _paired_covariance_sum(design.individual.T, p[:, 1:].T, variance[:, 1:].T, weights)
     owner = jnp.concatenate(
         [
             jnp.tile(jnp.arange(1, alternatives), individual),
@@ -141,3 +159,22 @@ def _own_covariance_sum(design: Design, p: Array, weights: Array) -> Array:
         products = spread.T @ design.specific.swapaxes(1, 2).reshape(len(p), -1)
         within = jnp.concatenate([within, products], axis=1)
     return jnp.where(owner[:, None] == owner[None], within, across)
+
+
+def _paired_covariance_sum(x: Array, p: Array, variance: Array, weights: Array) -> Array:
+    """Σ xx′ ⊗ (diag p − pp′), with cases last. Both factors are symmetric, so taking each pair
+    once leaves a quarter of the work.
+    """
+
+    def pairs(size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        first, second = np.triu_indices(size)
+        position = np.zeros((size, size), int)
+        position[first, second] = position[second, first] = np.arange(len(first))
+        return first, second, position
+
+    (a, b, of_attributes), (j, k, of_alternatives) = pairs(len(x)), pairs(len(p))
+    covariances = jnp.where((j == k)[:, None], variance[j], -p[j] * p[k] * weights[None])
+    table = (x[a] * x[b]) @ covariances.T
+    return table[of_attributes[:, None, :, None], of_alternatives[None, :, None]].reshape(
+        len(x) * len(p), -1
+    )

@@ -9,7 +9,7 @@ from jax import Array
 from jax.scipy.linalg import cho_solve, solve_triangular
 
 from jaxinfo.core.descent import Point, damped_factor, minimize, newton
-from jaxinfo.core.design import utilities
+from jaxinfo.core.design import Design, utilities
 from jaxinfo.core.objective import Problem, dual, dual_gradient, dual_hessian, probabilities
 from jaxinfo.core.status import Status
 from jaxinfo.measures.compiling import compiled
@@ -134,7 +134,7 @@ def _run_newton(problem: Problem, weights: Array, start: Array, free: Array) -> 
         value_fn=lambda multipliers: dual(multipliers, problem, weights),
     )
     notes, settled = point.notes, point.notes.decrement < tolerance
-    finite = _proves_finite(multipliers, notes.step, problem, weights)
+    finite = _proves_finite(multipliers, notes.step, design, weights)
     verdicts = {
         Status.CONVERGED: settled & notes.regular & finite,
         Status.INFEASIBLE: point.value < lowest,
@@ -157,11 +157,13 @@ def _is_regular(hessian: Array, moments: Array | None, free: Array) -> Array:
     return jnp.all(pivots > jnp.finfo(hessian.dtype).eps ** 0.72 * scale)
 
 
-def _proves_finite(multipliers: Array, step: Array, problem: Problem, weights: Array) -> Array:
-    """The probabilities p (1 + (x − E x)·step) meet the targets. If they are all positive, the
-    targets are interior, so the optimum is finite. A small gradient alone does not show this.
+def _proves_finite(multipliers: Array, step: Array, design: Design, weights: Array) -> Array:
+    """Whether the optimum is shown to be finite.
+
+    With the exact Newton step, the probabilities p (1 + (x − E x)·step) meet the targets. If all
+    are positive, the targets are interior. A small gradient alone does not show this.
     """
-    p, change = probabilities(multipliers, problem.design), utilities(step, problem.design)
+    p, change = probabilities(multipliers, design), utilities(step, design)
     relative = change - mean_under(p, change)[:, None]
     return jnp.all((relative > -0.5) | (p == 0) | (weights[:, None] == 0))
 

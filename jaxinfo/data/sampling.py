@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,14 +16,19 @@ from jaxinfo.memory import require_memory
 
 @dataclass(frozen=True)
 class Sampling:
-    """By case: sampling weights, counts, and codes of people. None where not given."""
+    """By case: sampling weights, counts, and codes of people. None where not given.
+
+    Attributes:
+        mean_weight: over every host's cases, if these are only some of them.
+    """
 
     size: int
     weights: np.ndarray | None = None
     frequencies: np.ndarray | None = None
     panel: np.ndarray | None = None
+    mean_weight: float | None = None
 
-    @property
+    @functools.cached_property
     def counts(self) -> np.ndarray:
         """How many cases each row stands for."""
         return np.ones(self.size) if self.frequencies is None else self.frequencies
@@ -37,8 +42,8 @@ class Sampling:
     def relative_weights(self) -> np.ndarray:
         """The sampling weights, scaled to a mean of 1 over the counted cases."""
         if self.weights is None:
-            return np.ones(self.size)
-        return self.weights / np.average(self.weights, weights=self.counts)
+            return self.counts if self.frequencies is None else np.ones(self.size)
+        return self.weights / (self.mean_weight or np.average(self.weights, weights=self.counts))
 
     @property
     def simple(self) -> bool:
@@ -95,12 +100,6 @@ class Sampling:
         if self.panel is not None:
             totals, counts = np.bincount(self.panel, totals * counts), np.ones(self.units)
         return float(counts @ (totals - np.average(totals, weights=counts)) ** 3)
-
-    def score_covariance(self, blocks: Iterable[np.ndarray], *, clustered: bool) -> np.ndarray:
-        """The middle of a sandwich: by case (HC0), or by person with the factor G/(G − 1)."""
-        if clustered:
-            return self.outer_sum(blocks) * self.units / (self.units - 1)
-        return replace(self, panel=None).outer_sum(blocks)
 
 
 def runs_of(blocks: Iterable[np.ndarray]) -> Iterator[tuple[slice, np.ndarray]]:

@@ -1,8 +1,11 @@
 """How every pure function in the package is compiled, and at which precision it runs."""
 
 import functools
+import sys
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, TypeVar
 
 import jax
@@ -14,6 +17,9 @@ R = TypeVar("R")
 # XLA leaves AVX-512 unused by default, and splits its code into more parts than compile quickly.
 # Only the outermost `jit` may have options.
 _XLA_OPTIONS = {"xla_cpu_prefer_vector_width": 512, "xla_cpu_parallel_codegen_split_count": 4}
+_MOST_MAPS = 48_000
+_CHECK_SECONDS = 1.0
+_next_check = 0.0
 with jax.core.eval_context():
     _UNTRACED = get_opaque_trace_state()
 
@@ -39,6 +45,7 @@ def compiled(*, static: Sequence[str] = ()) -> Callable[[Callable[..., R]], Call
         def call(*args: Any, **kwargs: Any) -> R:
             if _inside_a_trace():
                 return nested(*args, **kwargs)
+            _keep_room_for_code()
             if jax.enable_x64.value or not _wants_float64(jax.tree.leaves((args, kwargs))):
                 return outermost(*args, **kwargs)
             with jax.enable_x64(True):
@@ -47,6 +54,18 @@ def compiled(*, static: Sequence[str] = ()) -> Callable[[Callable[..., R]], Call
         return call
 
     return decorate
+
+
+def _keep_room_for_code() -> None:
+    """XLA maps each CPU kernel into memory, and aborts the process at Linux's limit on maps.
+
+    Some dozens of differently shaped models reach it, so compiled code is dropped before then.
+    """
+    global _next_check
+    if sys.platform == "linux" and (now := time.monotonic()) > _next_check:
+        _next_check = now + _CHECK_SECONDS
+        if Path("/proc/self/maps").read_bytes().count(b"\n") > _MOST_MAPS:
+            jax.clear_caches()
 
 
 def _inside_a_trace() -> bool:

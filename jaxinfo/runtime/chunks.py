@@ -1,11 +1,12 @@
 """Running replicates in chunks: how many at once, on which threads, with a progress bar."""
 
 import contextlib
+import functools
 import threading
 import time
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ import numpy as np
 import psutil
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
+from threadpoolctl import ThreadpoolController
 
 from jaxinfo.errors import BootstrapWarning
 from jaxinfo.runtime.precision import in_float64
@@ -42,6 +44,21 @@ def cores() -> int:
     return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count()
 
 
+class OnEachDevice:
+    """Arrays that every chunk reads. Each device gets its copy once."""
+
+    def __init__(self, arrays: Any) -> None:
+        self._arrays = jax.device_put(arrays)
+        self._copies: dict[Any, Any] = {}
+
+    def __call__(self) -> Any:
+        """The copy on the device that the present chunk runs on."""
+        device = jax.default_device.value
+        if device is not None and device not in self._copies:
+            self._copies[device] = jax.device_put(self._arrays, device)
+        return self._copies.get(device, self._arrays)
+
+
 def plan_chunks(lane_bytes: float, memory: float | None, cpu_lanes: int = 64) -> Plan:
     """Fit chunks within a memory budget.
 
@@ -57,7 +74,7 @@ def plan_chunks(lane_bytes: float, memory: float | None, cpu_lanes: int = 64) ->
         memory = statistics["bytes_limit"] / 4 if statistics else _CPU_MEMORY
     affordable = max(1, int(memory // lane_bytes))
     lanes = min(cpu_lanes if on_cpu() else 1024, 1 << affordable.bit_length() - 1)
-    return Plan(lanes, min(cores() if on_cpu() else jax.local_device_count(), affordable // lanes))
+    return Plan(lanes, min(cores(), affordable // lanes) if on_cpu() else jax.local_device_count())
 
 
 def run_chunks(
@@ -70,6 +87,8 @@ def run_chunks(
 ) -> Any:
     """Results for the `wanted` replicates, joined along the first axis of every array.
 
+    Chunks are dealt to the devices in turn. They share nothing, so none waits for another.
+
     Args:
         compute: gives a pytree of results for `plan.lanes` replicates from a given number.
         progress: show a bar; None shows one on long runs in a terminal or a notebook.
@@ -78,7 +97,15 @@ def run_chunks(
     # Chunks start at multiples of their size, so a replicate always has the same lane.
     skipped = wanted.start % plan.lanes
     firsts = iter(range(wanted.start - skipped, wanted.stop, plan.lanes))
-    task = in_float64(lambda first: jax.device_get(compute(first)))
+    devices = jax.local_devices()
+
+    @in_float64
+    def task(first: int) -> Any:
+        if len(devices) == 1 or not plan.workers:
+            return jax.device_get(compute(first))
+        with jax.default_device(devices[first // plan.lanes % len(devices)]):
+            return jax.device_get(compute(first))
+
     finished: list[Any] = []
     pool = ThreadPoolExecutor(max(1, plan.workers))
     try:
@@ -128,6 +155,27 @@ def _progress_bar(total: int, progress: bool | None) -> Iterator[Callable[[int],
     finally:
         if bar.live.is_started:
             bar.stop()
+
+
+def on_threads(
+    function: Callable[[Any], Any], parts: Sequence[Any], most: int | None = None
+) -> list[Any]:
+    """`function` of each part, on every core if there are enough parts to gain by it."""
+    workers = min(cores(), most or cores(), len(parts) // 2)
+    if workers < 2:
+        return [function(part) for part in parts]
+    with ThreadPoolExecutor(workers) as pool:
+        return list(pool.map(in_float64(function), parts))
+
+
+def one_blas_thread() -> Any:
+    """A context for small factorisations. Idle BLAS threads spin, on the cores that XLA needs."""
+    return _thread_pools().limit(limits=1, user_api="blas")
+
+
+@functools.cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
 
 
 def alone(function: Callable[..., Any], *arguments: Any) -> Any:

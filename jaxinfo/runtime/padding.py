@@ -55,10 +55,8 @@ def unpad(by_case: Any, count: int) -> Any:
 
 def stack_columns(columns: Sequence[np.ndarray], origin: np.ndarray, out: np.ndarray) -> None:
     """Write the columns, less their origins, side by side, a cache-sized run of rows at a time."""
-    step = max(256, 2**15 // max(1, len(columns)))
-    staged = np.empty((len(columns), step))
-    for first in range(0, len(out), step):
-        rows = out[first : first + step]
-        for column, row in zip(columns, staged, strict=True):
-            row[: len(rows)] = column[first : first + step]
-        np.subtract(staged[:, : len(rows)].T, origin, out=rows)
+    step = max(256, 2**19 // max(1, len(columns)))
+    for first in range(0, len(out) if columns else 0, step):
+        staged = np.array([column[first : first + step] for column in columns], dtype=float)
+        staged -= origin[:, None]
+        out[first : first + step] = staged.T

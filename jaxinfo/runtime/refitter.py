@@ -11,7 +11,7 @@ from jaxinfo.core.refits import refit_many
 from jaxinfo.core.solver import solve
 from jaxinfo.core.status import Status
 from jaxinfo.runtime.anchoring import make_anchor, sweep_block
-from jaxinfo.runtime.chunks import Plan, plan_chunks
+from jaxinfo.runtime.chunks import OnEachDevice, Plan, plan_chunks
 from jaxinfo.runtime.curvature import find_curvature, whitening_basis
 from jaxinfo.runtime.padding import pad
 from jaxinfo.runtime.resamplers import Resampler
@@ -86,19 +86,13 @@ class Refitter:
         self._basis = whitening_basis(fitted.hessian, fitted.free)
         units = resampler.unit_of_case
         units = None if units is None else pad(units, size, np.int32)
-        self.anchor = make_anchor(
+        anchor = make_anchor(
             fitted.design, fitted.choices, self._weights, fitted.tallies, units, block
         )
-        self._curvature = jax.device_put(
-            find_curvature(
-                self._design,
-                fitted.weights,
-                resampler,
-                fitted.hessian,
-                self._basis,
-                fitted.tolerance,
-            )
+        curvature = find_curvature(
+            self._design, fitted.weights, resampler, fitted.hessian, self._basis, fitted.tolerance
         )
+        self.anchor, self._curvature = OnEachDevice(anchor), OnEachDevice(curvature)
 
     def __call__(self, counts: Any, pulls: np.ndarray | None = None) -> Refits:
         """Solve for unit weights (B, units), with targets moved by `pulls`, (B, K)."""
@@ -106,10 +100,10 @@ class Refitter:
         shape = (fitted.tallies.shape[1], len(fitted.free))
         shift, gradient = np.zeros((2, lanes, shape[1]))
         loss, tallies, solved = np.zeros(lanes), np.zeros((lanes, shape[0])), np.zeros(lanes, bool)
-        if self._curvature is not None:
+        if self._curvature() is not None:
             found = refit_many(
-                self.anchor,
-                self._curvature,
+                self.anchor(),
+                self._curvature(),
                 counts,
                 shift if pulls is None else pulls,
                 np.zeros(shape) if fitted.tally_pulls is None else fitted.tally_pulls,

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-import jax
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -18,7 +17,7 @@ from jaxinfo.models.logit.refitting import LogitRefitter
 from jaxinfo.models.resampling.binding import Binding
 from jaxinfo.models.resampling.results import Kind
 from jaxinfo.runtime.anchoring import make_anchor, sweep_block
-from jaxinfo.runtime.chunks import Plan, plan_chunks, run_chunks
+from jaxinfo.runtime.chunks import OnEachDevice, Plan, plan_chunks, run_chunks
 from jaxinfo.runtime.refitter import plan_refits
 
 Terms = Sequence[str] | Mapping[str, Sequence[str] | str] | None
@@ -137,15 +136,15 @@ def _solve_together(base: Estimate, masks: np.ndarray) -> tuple[np.ndarray, np.n
     )
     shift = base.targets.shift(weights)
     pull = np.zeros(masks.shape[1]) if shift is None else shift
-    shared = (anchor, np.ones(len(weights), np.uint8), base.solution.hessian, pull)
-    shared = jax.device_put((*shared, base.solution.gradient))
+    shared = (anchor, np.ones(len(weights), np.uint8), base.mean_hessian, pull)
+    placed = OnEachDevice((*shared, base.solution.gradient))
     plan = plan_chunks(len(weights) + 32 * masks.shape[1] ** 2, None)
     # Lanes wait for each other, and subsets of like size take a like number of steps.
     order = np.argsort(masks.sum(axis=1), kind="stable")
 
     def compute(first: int) -> Any:
         return solve_subsets(
-            *shared, masks[order[np.arange(first, first + plan.lanes) % len(order)]]
+            *placed(), masks[order[np.arange(first, first + plan.lanes) % len(order)]]
         )
 
     gains, solved = run_chunks(compute, range(len(masks)), plan, None)

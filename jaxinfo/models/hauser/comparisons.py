@@ -15,8 +15,8 @@ from jaxinfo.errors import DataError
 from jaxinfo.models.hauser.estimation import log_probabilities_for
 from jaxinfo.models.hauser.nulls import make_null
 from jaxinfo.models.logit.estimates import Estimate
-from jaxinfo.models.logit.fits import LogitFit
 from jaxinfo.models.logit.refitting import LogitRefitter
+from jaxinfo.models.logit.results import LogitFit
 from jaxinfo.models.resampling.binding import Binding, Population, bind
 from jaxinfo.models.resampling.results import Bootstrap, Kind, run_bootstrap
 from jaxinfo.models.resampling.statistics import unit_derivatives

@@ -36,7 +36,7 @@ def assess_hold_out(estimate: Estimate, sample: Sample, null: Any) -> Informatio
         hessian = np.asarray(dual_hessian(estimate.multipliers, sample.design, sample.weights))
         overfit, added = hessian @ covariance * sample.weights.sum(), slopes @ covariance @ slopes
         # With few cases per coefficient, C runs low. The power was chosen by the measured size.
-        crowding = min(0.5, np.sum(estimate.solution.hessian * covariance))
+        crowding = min(0.5, np.sum(estimate.mean_hessian * covariance))
         further = np.sum(overfit * overfit.T) + added * ((1 - crowding) ** -5 - 1)
         note = "Allows for the error of the coefficients."
         accuracy = scored.accuracy(variance + added, note, np.trace(overfit), further)
@@ -62,7 +62,7 @@ def null_from_fit(estimate: Estimate, sample: Sample, tested: Sample, descriptio
         if sample.slots.packed
         else np.argsort(sample.slots.codes[0])[tested.slots.codes[0]]
     )
-    spreads = np.where(estimate.coefficients.free, np.sqrt(np.diag(estimate.solution.hessian)), 1)
+    spreads = np.where(estimate.coefficients.free, np.sqrt(np.diag(estimate.mean_hessian)), 1)
     return Null(
         description,
         log_q,
@@ -139,6 +139,10 @@ class InSample:
             )
         total, middle = sampling.total(self.null_scores()), sampling.outer_sum(self.null_scores())
         statistic = float(total @ np.linalg.lstsq(middle, total)[0])
+        # Fitting the null shrinks the scores that estimate the variance, as it does residuals.
+        statistic *= (
+            1 - (self.estimate.coefficients.free.sum() - count) / self.estimate.totals.cases
+        )
         # Hotelling's distribution, which holds its size with few people too.
         shape = (count / 2, (sampling.units - count) / 2)
         p_value = float(special.betaincc(*shape, min(1, statistic / sampling.units)))

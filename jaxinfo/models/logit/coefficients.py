@@ -1,23 +1,16 @@
 """A logit's coefficients: their names, and how they relate to the solver's multipliers."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from jaxinfo.core.attributes import Centres
 from jaxinfo.data.choices import ChoiceData, ChoiceReader
 from jaxinfo.data.encoding import INTERCEPT, MAX_COEFFICIENTS, require_distinct
 from jaxinfo.data.named import values_by_name
 from jaxinfo.errors import DataError
-
-
-class Centres(NamedTuple):
-    """What is subtracted from individual attributes, (A,), and from specific ones, (J, S)."""
-
-    individual: np.ndarray
-    specific: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -64,11 +57,27 @@ class Coefficients:
         """The matrix from multipliers to coefficients in the order of a table."""
         return self.uncentring()[self.order]
 
+    def values(self, multipliers: np.ndarray) -> np.ndarray:
+        """`readout` times the multipliers, with no K × K matrix."""
+        values = multipliers.copy()
+        values[self.constants] += self.offsets @ multipliers
+        return values[self.order]
+
+    def uncentred_changes(self, changes: np.ndarray) -> np.ndarray:
+        """From changes in the means of the centred features to those in the user's."""
+        return changes - changes[self.constants] @ self.offsets
+
+    def uncentred_means(self, means: np.ndarray) -> np.ndarray:
+        """The same for the means themselves. The reference's share is 1 less the others."""
+        found, specific = self.uncentred_changes(means), self.centres.specific
+        found[len(found) - specific.size :: len(specific)] += specific[0]
+        return found
+
 
 def lay_out_coefficients(
-    reader: ChoiceReader, data: ChoiceData, fixed: Mapping[str, float] | None
+    reader: ChoiceReader, typical: Callable[[], Centres], fixed: Mapping[str, float] | None
 ) -> Coefficients:
-    """Name the coefficients, pin the fixed ones and choose the centres."""
+    """Name the coefficients, pin the fixed ones and centre on the `typical` values."""
     generic, individual, specific = reader.encoders
     labels = reader.slots.alternatives[reader.slots.codes[0]]
     width = len(labels)
@@ -95,7 +104,7 @@ def lay_out_coefficients(
     centres = Centres(np.zeros(len(individual.names)), np.zeros((width, len(specific.names))))
     offsets = np.zeros((constants.sum(), size))
     if constants.any() and free[constants].all():
-        centres = _typical_values(data)
+        centres = typical()
         own = np.eye(width)
         by_individual = np.kron(centres.individual, own[1:, 1:])
         by_specific = ((own[1:] - own[:1])[:, None] * centres.specific.T).reshape(width - 1, -1)
@@ -103,7 +112,7 @@ def lay_out_coefficients(
     return Coefficients(names, terms, constants, free, np.nan_to_num(given), centres, offsets)
 
 
-def _typical_values(data: ChoiceData) -> Centres:
+def typical_values(data: ChoiceData) -> Centres:
     """Medians of a spread of cases. Unlike means, they ignore outliers and keep dummies 0/1."""
 
     def median(values: np.ndarray) -> float:

@@ -4,7 +4,7 @@ import jax
 import numpy as np
 
 from jaxinfo.core.design import Design, case_sums, utilities
-from jaxinfo.core.objective import Problem, dual_gradient, dual_hessian
+from jaxinfo.core.objective import Problem, dual_gradient
 from jaxinfo.core.solver import Solution
 from jaxinfo.core.status import Status
 from jaxinfo.errors import EstimationError, listing
@@ -12,6 +12,8 @@ from jaxinfo.models.feasibility import jointly_unreachable, unreachable_targets
 from jaxinfo.models.logit.coefficients import Coefficients
 from jaxinfo.models.logit.samples import Sample
 from jaxinfo.models.logit.targets import Targets
+from jaxinfo.runtime.curvature import whitening_basis
+from jaxinfo.runtime.passes import Passes
 
 _CUTS = 256
 
@@ -21,13 +23,14 @@ def require_solution(
 ) -> None:
     """Raise an EstimationError unless the solver found the unique, finite optimum."""
     # A column that varies only by rounding error looks regular to the solver.
-    generic = slice(sample.design.generic.shape[-1])
-    noise = (1e-14 * targets.at_base[generic]) ** 2
-    faint = (np.diag(solution.hessian)[generic] <= noise) & coefficients.free[generic]
+    generic = slice(sample.store.generic_count)
+    noise = (1e-14 * targets.known_means[generic]) ** 2
+    variances = np.inf if solution.hessian is None else np.diag(solution.hessian)[generic]
+    faint = (variances <= noise) & coefficients.free[generic]
     if solution.status == Status.CONVERGED and not faint.any():
         return
     origin = np.zeros(len(coefficients.names))
-    hessian = np.array(dual_hessian(origin, sample.design, sample.weights))
+    hessian = Passes(sample.store, sample.weights).hessian(origin)
     if not np.isfinite(hessian).all():
         names = coefficients.names[~np.isfinite(np.diag(hessian))]
         raise EstimationError(
@@ -39,7 +42,10 @@ def require_solution(
     if targets.any_external:
         _refuse_unreachable(solution, sample, coefficients, targets, spreads)
     _refuse_never_chosen(sample, coefficients)
-    direction = _separating_direction(sample, coefficients, spreads)
+    if sample.store.is_prepared:
+        direction = _separating_direction(sample, coefficients, spreads)
+    else:
+        direction = _flat_direction(solution, hessian, coefficients.free)
     if direction is None:
         raise EstimationError(
             "The fit did not converge: some probabilities are too near 0 or 1 to compute with. "
@@ -109,7 +115,7 @@ def _refuse_never_chosen(sample: Sample, coefficients: Coefficients) -> None:
     if not (coefficients.constants.any() and coefficients.free[coefficients.constants].all()):
         return
     chosen = np.bincount(sample.base[: len(sample)], minlength=sample.slots.codes.shape[1])
-    if not chosen.all():
+    if not (chosen := sample.store.over_hosts(chosen)).all():
         never = sample.slots.alternatives[sample.slots.codes[0, chosen == 0]].to_list()
         raise EstimationError(
             f"The alternative {listing(never)} is never chosen, so its constant "
@@ -126,12 +132,13 @@ def _refuse_unreachable(
     spreads: np.ndarray,
 ) -> None:
     free, centring = np.flatnonzero(coefficients.free), coefficients.uncentring(-1)
-    lowest, highest = np.tile(targets.at_base[free], (2, 1))
+    means = targets.at_base(sample, coefficients)
+    lowest, highest = np.tile(means[free], (2, 1))
     for row, k in enumerate(free):
         margins = _margins(centring[:, k], sample)
         for bound, extreme in [(lowest, np.nanmax), (highest, np.nanmin)]:
             bound[row] -= np.average(extreme(margins, axis=1), weights=sample.sampling.mass)
-    wanted = np.where(np.isnan(targets.external), targets.at_base, targets.external)[free]
+    wanted = np.where(np.isnan(targets.external), means, targets.external)[free]
     names, pressure = coefficients.names[free], np.abs(solution.multipliers * spreads)[free]
     raise unreachable_targets(names, wanted, lowest, highest) or jointly_unreachable(
         names, np.asarray(solution.gradient @ centring)[free], pressure
@@ -147,6 +154,17 @@ def _margins(direction: np.ndarray, sample: Sample) -> np.ndarray:
     utility = np.asarray(utilities(direction, sample.design))[: len(sample)]
     at_base = np.take_along_axis(utility, sample.base[: len(sample), None], axis=1)
     return np.where(sample.available, at_base - utility, np.nan)
+
+
+def _flat_direction(solution: Solution, hessian: np.ndarray, free: np.ndarray) -> np.ndarray | None:
+    """How far the multipliers ran where the curvature has vanished. It needs no more passes."""
+    basis = whitening_basis(hessian, free)[:, free]
+    spreads, directions = np.linalg.eigh(basis.T @ np.nan_to_num(solution.hessian) @ basis)
+    flat = basis @ directions[:, spreads < 1e-4]
+    travel = flat @ (flat.T @ hessian @ solution.multipliers) * np.sqrt(np.diag(hessian))
+    return (
+        np.where(np.abs(travel) > 0.05 * np.abs(travel).max(), travel, 0) if travel.any() else None
+    )
 
 
 def _separating_direction(

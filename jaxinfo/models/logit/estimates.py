@@ -1,8 +1,9 @@
 """A solved logit in the solver's own terms, and the covariances that follow from it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -18,8 +19,19 @@ from jaxinfo.models.logit.diagnosis import require_solution
 from jaxinfo.models.logit.samples import Sample
 from jaxinfo.models.logit.targets import Targets
 from jaxinfo.runtime.curvature import whitening_basis
+from jaxinfo.runtime.large_solver import is_large, solve_large
+from jaxinfo.runtime.passes import Passes
 
 _KINDS = ("hessian", "robust", "cluster")
+
+
+class Totals(NamedTuple):
+    """Counted cases, independent units, the sum of the weights, and equal chances' likelihood."""
+
+    cases: float
+    units: float
+    mass: float
+    chance: float
 
 
 @dataclass(frozen=True)
@@ -30,6 +42,7 @@ class Estimate:
     coefficients: Coefficients
     targets: Targets
     solution: Solution
+    _sandwiches: dict[str, np.ndarray] = field(default_factory=dict)
 
     @property
     def multipliers(self) -> np.ndarray:
@@ -39,14 +52,16 @@ class Estimate:
     @property
     def values(self) -> np.ndarray:
         """The coefficients, in the order of a table."""
-        return self.coefficients.readout @ self.multipliers
+        return self.coefficients.values(self.multipliers)
 
     @property
     def moments(self) -> np.ndarray:
         """The fitted means of the uncentred features, in the solver's order."""
         shift = self.targets.shift(self.sample.weights)
         over_base = self.solution.gradient + (0 if shift is None else shift)
-        return self.targets.at_base + over_base @ self.coefficients.uncentring(-1)
+        return self.targets.at_base(
+            self.sample, self.coefficients
+        ) + self.coefficients.uncentred_changes(over_base)
 
     @cached_property
     def information(self) -> Information:
@@ -56,7 +71,7 @@ class Estimate:
             return jax.device_get(information(self.multipliers, sample.design, sample.weights))
         # The solver's last pass holds the divergence, and a uniform prior's entropy is known.
         divergence = self.multipliers @ solution.gradient - solution.value
-        return information_from(divergence, -np.average(sample.log_chances, weights=sample.weights))
+        return information_from(divergence, -self.totals.chance / self.totals.mass)
 
     @cached_property
     def log_likelihood(self) -> float:
@@ -65,19 +80,35 @@ class Estimate:
         if not sample.observed:
             return np.nan
         loss = self.solution.value + (0 if shift is None else shift @ self.multipliers)
-        prior = sample.design.log_prior[np.arange(len(sample)), sample.base[: len(sample)]]
-        return float(sample.sampling.mass @ (prior - loss))
+        prior = self.totals.chance
+        if sample.has_prior:
+            prior = sample.sampling.mass @ sample.outcomes.at_chosen(sample.design.log_prior)
+        return float(prior - self.totals.mass * loss)
 
     @property
     def usefulness(self) -> float:
         """U² against equal chances among the available alternatives."""
-        chance = self.sample.sampling.mass @ self.sample.log_chances[: len(self.sample)]
-        return float(1 - self.log_likelihood / chance)
+        return float(1 - self.log_likelihood / self.totals.chance)
+
+    @cached_property
+    def totals(self) -> Totals:
+        """Over the cases of every host."""
+        sample, sampling = self.sample, self.sample.sampling
+        chance = sampling.mass @ sample.log_chances[: len(sample)]
+        own = np.array([sampling.counts.sum(), sampling.units, sampling.mass.sum(), chance])
+        return Totals(*sample.store.over_hosts(own))
+
+    @cached_property
+    def mean_hessian(self) -> np.ndarray:
+        """Of the dual. A model with many coefficients is fitted without it."""
+        if self.solution.hessian is not None:
+            return np.asarray(self.solution.hessian)
+        return Passes(self.sample.store, self.sample.weights).hessian(self.multipliers)
 
     @property
     def hessian(self) -> np.ndarray:
         """The Hessian as a sum over cases, with sampling weights of mean 1."""
-        return np.asarray(self.solution.hessian) * self.sample.sampling.counts.sum()
+        return self.mean_hessian * self.totals.cases
 
     @cached_property
     def inverse_hessian(self) -> np.ndarray:
@@ -95,7 +126,7 @@ class Estimate:
 
     def log_probabilities(self, sample: Sample) -> np.ndarray:
         """The fitted model's, for the cases of any sample, (n, J)."""
-        return sample.fitted(self.multipliers).log_prior[: len(sample)]
+        return sample.log_probabilities(self.multipliers)[: len(sample)]
 
     def equations(self) -> Iterator[np.ndarray]:
         """Each case's part in the estimating equations, a run of cases at a time."""
@@ -114,11 +145,16 @@ class Estimate:
                     "With external moments the fit does not maximise the likelihood, so the "
                     "inverse Hessian is not its covariance. Use kind='robust'."
                 )
-            return self.inverse_hessian * sampling.counts.sum() / sampling.mass.sum()
-        if kind == "cluster" and (sampling.panel is None or sampling.units < 2):
+            return self.inverse_hessian * self.totals.cases / self.totals.mass
+        if kind == "cluster" and (sampling.panel is None or self.totals.units < 2):
             raise DataError("Cluster errors need a fit with a `panel` of at least two people.")
-        middle = sampling.score_covariance(self.equations(), clustered=kind == "cluster")
-        return self.inverse_hessian @ middle @ self.inverse_hessian
+        if kind not in self._sandwiches:
+            units = sampling if kind == "cluster" else replace(sampling, panel=None)
+            middle = self.sample.store.over_hosts(units.outer_sum(self.equations()))
+            if kind == "cluster":
+                middle *= self.totals.units / (self.totals.units - 1)
+            self._sandwiches[kind] = self.inverse_hessian @ middle @ self.inverse_hessian
+        return self._sandwiches[kind]
 
 
 def estimate(
@@ -126,12 +162,16 @@ def estimate(
     coefficients: Coefficients,
     targets: Targets,
     optimizer: optax.GradientTransformation | None = None,
+    precision: str = "float64",
 ) -> Estimate:
     """Solve the model, or raise an error that says why it has no solution."""
-    weights = sample.weights
-    problem = Problem(sample.design, sample.base, targets.shift(weights))
-    options = {} if optimizer is None else {"optimizer": optimizer}
-    found = solve(problem, weights, start=coefficients.pinned, free=coefficients.free, **options)
-    solution = jax.device_get(found)
+    weights, store = sample.weights, sample.store
+    shift, start, free = targets.shift(weights), coefficients.pinned, coefficients.free
+    if optimizer is None and (is_large(store, len(free)) or precision != "float64"):
+        solution = solve_large(Passes(store, weights), shift, start, free, precision)
+    else:
+        options = {} if optimizer is None else {"optimizer": optimizer}
+        problem = Problem(sample.design, sample.base, shift)
+        solution = jax.device_get(solve(problem, weights, start=start, free=free, **options))
     require_solution(solution, sample, coefficients, targets)
     return Estimate(sample, coefficients, targets, solution)

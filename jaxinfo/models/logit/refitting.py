@@ -127,7 +127,7 @@ class LogitRefitter:
     def losses_on_sample(self, multipliers: np.ndarray) -> np.ndarray:
         """How far the sample's own log-likelihood falls at each row of multipliers."""
         shifts = np.pad(multipliers - self._estimate.multipliers, ((0, 0), (self._extra, 0)))
-        return np.asarray(losses_at(self._refitter.anchor, shifts, self._binding.own_weights))
+        return np.asarray(losses_at(self._refitter.anchor(), shifts, self._binding.own_weights))
 
 
 def _whitened_tolerance(estimate: Estimate) -> float:

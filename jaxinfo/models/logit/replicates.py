@@ -19,7 +19,7 @@ from jaxinfo.models.logit.views import Replicate
 from jaxinfo.models.resampling.binding import Binding
 from jaxinfo.models.resampling.results import Kind
 from jaxinfo.models.resampling.statistics import Flattened, unit_derivatives
-from jaxinfo.runtime.chunks import alone, alongside, run_chunks
+from jaxinfo.runtime.chunks import OnEachDevice, alone, alongside, run_chunks
 from jaxinfo.runtime.refitter import plan_refits
 
 
@@ -63,7 +63,7 @@ class LogitSource:
             lambda: LogitRefitter(estimate, self.binding, block),
         )
         if self.further is not None:
-            design = jax.device_put(sample.design)
+            design = OnEachDevice(sample.design)
             further = jax.jit(jax.vmap(self._further(), (None, 0, 0, 0)))
 
         def compute(first: int) -> tuple[np.ndarray, np.ndarray]:
@@ -73,7 +73,7 @@ class LogitSource:
                 columns.append(1 - found.likelihood / found.chance)
             if self.further is not None:
                 weights = self.binding.case_weights(np.asarray(found.counts), len(sample.base))
-                arrays = (design, found.multipliers, found.coefficients, weights)
+                arrays = (design(), found.multipliers, found.coefficients, weights)
                 columns.append(alone(further, *arrays))
             return np.column_stack(columns)[:, -len(self.statistics) :], found.status
 

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import log_softmax
 
+from jaxinfo.core.attributes import Centres
 from jaxinfo.core.design import Design
 from jaxinfo.core.objective import Problem, case_gradients, log_probabilities
 from jaxinfo.data.choices import ChoiceData
@@ -17,12 +18,12 @@ from jaxinfo.data.predictions import Outcomes
 from jaxinfo.data.sampling import Sampling
 from jaxinfo.errors import DataError
 from jaxinfo.memory import require_memory
-from jaxinfo.models.logit.coefficients import Centres
 from jaxinfo.models.resampling.binding import Binding, Population, bind
-from jaxinfo.runtime.padding import aligned_zeros, pad, padded_cases, unpad
+from jaxinfo.runtime.chunks import on_threads
+from jaxinfo.runtime.padding import aligned_zeros, pad, padded_cases, stack_columns, unpad
+from jaxinfo.runtime.stores import Store
 
-_COPY_NUMBERS = 2**16
-_GRADIENT_NUMBERS = 2**24
+_COPY_NUMBERS = 2**19
 
 
 @dataclass(frozen=True)
@@ -30,21 +31,29 @@ class Sample:
     """Cases ready for the core functions.
 
     Attributes:
-        design: padded. Generic attributes are measured from the base alternative's.
-        base: padded slots: the chosen ones if `observed`, else any available one.
+        store: the attributes. Generic ones are measured from the base alternative's.
     """
 
     cases: pd.Index
     case_of_row: np.ndarray
     slots: Slots
-    design: Design
-    base: np.ndarray
+    store: Store
     observed: bool
     has_prior: bool
     sampling: Sampling
 
     def __len__(self) -> int:
         return len(self.cases)
+
+    @property
+    def design(self) -> Design:
+        """Padded, and all in memory."""
+        return self.store.whole
+
+    @property
+    def base(self) -> np.ndarray:
+        """Padded slots: the chosen ones if `observed`, else any available one."""
+        return self.store.base
 
     @cached_property
     def weights(self) -> np.ndarray:
@@ -54,12 +63,16 @@ class Sample:
     @property
     def available(self) -> np.ndarray:
         """(n, J) booleans."""
-        return np.isfinite(self.design.log_prior[: len(self)])
+        return self.store.available[: len(self)]
 
-    @property
+    @cached_property
     def log_chances(self) -> np.ndarray:
         """Padded: the log of each case's chance of a right guess among its alternatives."""
-        return -np.log(np.isfinite(self.design.log_prior) @ np.ones(self.design.log_prior.shape[1]))
+        available, width = self.available, self.slots.codes.shape[1]
+        chances = np.full(len(self.base), -np.log(width))
+        if not available.all():
+            chances[: len(self)] = -np.log(available.view(np.uint8) @ np.ones(width, np.int32))
+        return chances
 
     @property
     def outcomes(self) -> Outcomes:
@@ -69,9 +82,12 @@ class Sample:
 
     def fitted(self, multipliers: np.ndarray) -> Design:
         """The design with the log-probabilities of a model as its prior."""
-        return self.design._replace(
-            log_prior=np.asarray(log_probabilities(multipliers, self.design))
-        )
+        return self.design._replace(log_prior=self.log_probabilities(multipliers))
+
+    def log_probabilities(self, multipliers: np.ndarray) -> np.ndarray:
+        """Padded."""
+        parts = [np.asarray(log_probabilities(multipliers, d)) for d, _ in self.store.designs()]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)[: len(self.base)]
 
     def bind(self, scheme: Any) -> Binding:
         """A resampling scheme for these cases. The string "choice" stands for their choices."""
@@ -89,11 +105,11 @@ class Sample:
 
     def gradients(self, multipliers: np.ndarray) -> Iterator[np.ndarray]:
         """Each case's fitted features minus its base alternative's, a run of cases at a time."""
-        step = max(1, _GRADIENT_NUMBERS // self.design.size)
-        for first in range(0, len(self), step):
-            run = slice(first, first + step)
-            problem = Problem(Design(*(by_case[run] for by_case in self.design)), self.base[run])
-            yield unpad(case_gradients(multipliers, problem), len(self) - first)
+        left = len(self)
+        for design, base in self.store.designs():
+            if left > 0:
+                yield unpad(case_gradients(multipliers, Problem(design, base)), left)
+            left -= len(base)
 
     def moved_to(self, cases: pd.Index, slots: Slots, log_p: np.ndarray) -> np.ndarray:
         """Log-probabilities of these cases, (n, J), in another model's slots for the same cases."""
@@ -155,33 +171,38 @@ def assemble(data: ChoiceData, centres: Centres) -> Sample:
         aligned_zeros((size, width)),
     )
     base = base_slots(data)
-    step = max(1, _COPY_NUMBERS // per_case)
-    for first in range(0, cases, step):
-        run = slice(first, min(cases, first + step))
+
+    def copy(run: slice) -> None:
         rows = data.filling[run]
         offered = rows >= 0
-        base_rows = np.take_along_axis(rows, base[run, None], axis=1)
-        # An unavailable slot repeats the base row, so that its generic attributes are zero.
-        rows = np.where(offered, rows, base_rows)
-        for k, column in enumerate(data.generic):
-            np.subtract(column[rows], column[base_rows], out=design.generic[run, :, k])
-        for k, column in enumerate(data.individual):
-            np.subtract(column[run], centres.individual[k], out=design.individual[run, k])
+        if data.generic or data.specific:
+            base_rows = np.take_along_axis(rows, base[run, None], axis=1)
+            # An unavailable slot repeats the base row, so that its generic attributes are zero.
+            rows = np.where(offered, rows, base_rows)
+        staged = np.empty((len(data.generic), *rows.shape))
+        for column, values in zip(data.generic, staged, strict=True):
+            np.subtract(column.take(rows), column.take(base_rows), out=values)
+        design.generic[run] = staged.transpose(1, 2, 0)
+        own = [column[run] for column in data.individual]
+        stack_columns(own, centres.individual, design.individual[run])
         for k, column in enumerate(data.specific):
             design.specific[run, :, k] = (column[rows] - centres.specific[:, k]) * offered
-        if data.log_prior is None:
-            design.log_prior[run] = np.where(
-                offered, -np.log(offered @ np.ones((width, 1))), -np.inf
-            )
-        else:
+        if data.log_prior is not None:
             design.log_prior[run] = log_softmax(np.where(offered, data.log_prior[run], -np.inf), 1)
+        elif offered.all():
+            design.log_prior[run] = -np.log(width)
+        else:
+            sizes = offered @ np.ones((width, 1))
+            design.log_prior[run] = np.where(offered, -np.log(sizes), -np.inf)
+
+    step = max(1, _COPY_NUMBERS // per_case)
+    on_threads(copy, [slice(at, min(cases, at + step)) for at in range(0, cases, step)])
     design.log_prior[cases:] = -np.log(width)
     return Sample(
         cases=data.cases,
         case_of_row=data.case_of_row,
         slots=data.slots,
-        design=design,
-        base=pad(base, size, np.int32),
+        store=Store(design, pad(base, size, np.int32)),
         observed=data.chosen is not None,
         has_prior=data.log_prior is not None,
         sampling=data.sampling,

@@ -22,9 +22,9 @@ def logit_summary(
     if reader.encoders[1].names:
         reference = reader.slots.alternatives.to_list()[reader.slots.codes[0, 0]]
         alternatives += f" (reference {listing([reference])})"
-    facts: dict[str, Any] = {"Cases": int(sample.sampling.counts.sum())}
+    facts: dict[str, Any] = {"Cases": int(estimate.totals.cases)}
     if sample.sampling.panel is not None:
-        facts["People"] = sample.sampling.units
+        facts["People"] = int(estimate.totals.units)
     facts["Alternatives"] = alternatives
     if sample.observed:
         facts["Log-likelihood"] = f"{estimate.log_likelihood:,.4f}"

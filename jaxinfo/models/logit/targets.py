@@ -6,25 +6,28 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from jaxinfo.core import sums
 from jaxinfo.data.choices import ChoiceData, ChoiceReader
 from jaxinfo.data.encoding import INTERCEPT
 from jaxinfo.data.named import values_by_name
 from jaxinfo.errors import DataError, listing
 from jaxinfo.models.logit.coefficients import Coefficients
-from jaxinfo.models.logit.samples import base_slots
+from jaxinfo.models.logit.samples import Sample
+from jaxinfo.runtime.chunks import on_threads
+from jaxinfo.runtime.passes import Passes
 
 
 class Targets(NamedTuple):
     """Moments in the solver's order, as means per case of the uncentred features.
 
     Attributes:
-        at_base: (K,) the means over the base alternatives: the sample's moments, if observed.
+        known_means: the first of `at_base`. A design has lost those of its generic attributes.
         external: (K,) the user's targets; NaN for the others.
         gaps: (n, E) each external target minus each case's feature at its base alternative.
         pulls: (E, K) from those gaps to the targets of the centred features.
     """
 
-    at_base: np.ndarray
+    known_means: np.ndarray
     external: np.ndarray
     gaps: np.ndarray
     pulls: np.ndarray
@@ -33,6 +36,14 @@ class Targets(NamedTuple):
     def any_external(self) -> bool:
         """Whether some target comes from outside the sample."""
         return bool(len(self.pulls))
+
+    def at_base(self, sample: Sample, coefficients: Coefficients) -> np.ndarray:
+        """(K,) the means over the base alternatives: the sample's moments, if observed."""
+        if len(self.known_means) == len(self.external):
+            return self.known_means
+        means = Passes(sample.store, sample.weights)(sums.chosen, np.zeros(len(self.external)))[0]
+        means[: len(self.known_means)] = self.known_means
+        return coefficients.uncentred_means(means)
 
     def shift(self, weights: np.ndarray) -> np.ndarray | None:
         """The centred targets minus the base alternatives' means, for `core.Problem`."""
@@ -45,6 +56,7 @@ def read_targets(
     moments: Mapping[str, float] | None,
     reader: ChoiceReader,
     data: ChoiceData,
+    sample: Sample,
     coefficients: Coefficients,
 ) -> Targets:
     """Check the external moments, and measure the sample's."""
@@ -58,14 +70,11 @@ def read_targets(
             f"The formula has no left side, so every moment must be given in `moments`. "
             f"Missing: {listing(names[lacking])}."
         )
-    weights = data.sampling.mass / data.sampling.mass.sum()
-    base, width = base_slots(data), data.filling.shape[1]
-    means, gaps = np.zeros(len(names)), []
-    for values, positions, first_slot in _features_at_base(data, base):
-        if first_slot is None:
-            means[positions] = weights @ values
-        else:
-            means[positions] = np.bincount(base, weights * values, width)[first_slot:]
+    base, gaps = sample.base[: len(sample)], []
+    rows = data.filling[np.arange(len(base)), base] if data.generic or given.any() else base
+    shares = sample.weights[: len(base)] / sample.weights.sum()
+    means = np.array(on_threads(lambda column: np.sum(shares * column.take(rows)), data.generic))
+    for values, positions, first_slot in _features_at_base(data, rows) if given.any() else ():
         for offset in np.flatnonzero(given[positions]):
             owned = True if first_slot is None else base == first_slot + offset
             gaps.append(external[positions][offset] - values * owned)
@@ -74,11 +83,10 @@ def read_targets(
 
 
 def _features_at_base(
-    data: ChoiceData, base: np.ndarray
+    data: ChoiceData, rows: np.ndarray
 ) -> Iterator[tuple[np.ndarray, slice, int | None]]:
     """Each attribute's values, its multipliers, and the first slot to own one of them."""
     width, start = data.filling.shape[1], 0
-    rows = data.filling[np.arange(len(base)), base]
     for columns, at, first_slot, count in [
         (data.generic, rows, None, 1),
         (data.individual, slice(None), 1, width - 1),

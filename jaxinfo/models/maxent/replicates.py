@@ -16,7 +16,7 @@ from jaxinfo.models.maxent.solving import Distribution, solve_at_origin
 from jaxinfo.models.resampling.binding import Binding
 from jaxinfo.models.resampling.results import Kind
 from jaxinfo.models.resampling.statistics import unit_derivatives
-from jaxinfo.runtime.chunks import plan_chunks, run_chunks
+from jaxinfo.runtime.chunks import OnEachDevice, plan_chunks, run_chunks
 from jaxinfo.runtime.curvature import whitening_basis
 
 # In standard errors, with room for a replicate's Hessian being a tenth of the sample's.
@@ -50,9 +50,10 @@ class BalancingSource:
         plan = plan_chunks(64 * size, self.memory, cpu_lanes=16)
         basis = whitening_basis(np.asarray(solved.solution.hessian), solved.free)
         tolerance = _TOLERANCE * np.linalg.norm(np.exp(solved.log_p))
-        support, outcomes = jax.device_put((solved.support, self._outcome_table))
+        shared = OnEachDevice((solved.support, self._outcome_table))
 
         def compute(first: int) -> tuple[np.ndarray, np.ndarray]:
+            support, outcomes = shared()
             units = self.binding.resampler.weights(seed, first, plan.lanes)
             counts = self.binding.case_weights(np.asarray(units), size)
             multipliers, tilt, done = jax.device_get(

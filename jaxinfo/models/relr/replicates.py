@@ -1,7 +1,7 @@
 """RELR's bootstrap, which standardises, screens and selects again in every replicate."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import jax
@@ -12,7 +12,7 @@ from jaxinfo.errors import DataError
 from jaxinfo.models.relr.training import Trained, Trainer
 from jaxinfo.models.resampling.binding import Binding
 from jaxinfo.models.resampling.results import Bootstrap, Kind
-from jaxinfo.runtime.chunks import plan_chunks, run_chunks
+from jaxinfo.runtime.chunks import OnEachDevice, plan_chunks, run_chunks
 
 # On the squared Newton decrement. The step that follows it leaves under 0.001 standard errors.
 _TOLERANCE = 1e-4
@@ -50,11 +50,11 @@ class RelrSource:
             # Lanes that share no features only wait for each other, so a CPU takes them in turn.
             lanes = 1
         plan = plan_chunks(lane_bytes, self.memory, cpu_lanes=lanes)
-        trainer = replace(trainer, cases=jax.device_put(trainer.cases))
+        shared = OnEachDevice(trainer.cases)
 
         def compute(first: int) -> tuple[np.ndarray, np.ndarray]:
             counts = np.asarray(self.binding.resampler.weights(seed, first, plan.lanes))
-            weights = self.binding.case_weights(counts, cases)
+            weights, trainer = self.binding.case_weights(counts, cases), Trainer(shared(), recipe)
             if plan.lanes == 1:
                 found = jax.tree.map(lambda a: a[None], trainer(weights[0], **warm))
             else:

@@ -20,7 +20,7 @@ from jaxinfo.measures.compiling import ByContent, compiled
 from jaxinfo.models.resampling.binding import Binding, Population, bind
 from jaxinfo.models.resampling.results import Bootstrap, Kind, run_bootstrap
 from jaxinfo.models.resampling.statistics import Flattened, unit_derivatives
-from jaxinfo.runtime.chunks import Plan, alone, plan_chunks, run_chunks
+from jaxinfo.runtime.chunks import OnEachDevice, Plan, alone, plan_chunks, run_chunks
 from jaxinfo.runtime.precision import in_float64
 
 _MOST_DIFFERENCED_UNITS = 20_000
@@ -112,16 +112,16 @@ class _StatisticSource:
         plan = (
             plan_chunks(16 * (size + len(weights)), self.memory) if self.traceable else Plan(8, 0)
         )
-        data = jax.device_put(self.data) if self.traceable else self.data
         if self.traceable:
-            statistic = ByContent.of(Flattened(self.statistic), data, weights)
+            data = OnEachDevice(self.data)
+            statistic = ByContent.of(Flattened(self.statistic), data(), weights)
             factorises = "lapack" in str(statistic.code)
 
         def compute(first: int) -> Any:
             counts = resampler.weights(seed, first, plan.lanes)
             if not self.traceable:
                 return np.array([self._on_host(row) for row in np.asarray(counts)])
-            arguments = (statistic, data, counts, resampler.unit_of_case, weights)
+            arguments = (statistic, data(), counts, resampler.unit_of_case, weights)
             return alone(_evaluate, *arguments) if factorises else _evaluate(*arguments)
 
         values = run_chunks(compute, wanted, plan, progress, partial=True)

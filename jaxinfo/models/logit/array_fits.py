@@ -1,0 +1,124 @@
+"""`fit_arrays`: a logit from arrays, which may be larger than memory or spread over hosts."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from jaxinfo.core.attributes import Attributes, Centres
+from jaxinfo.data.arrays import PARTS, Arrays, read_attributes, read_observations
+from jaxinfo.data.choices import ChoiceReader, Roles
+from jaxinfo.data.encoding import INTERCEPT, Encoder
+from jaxinfo.data.formulas import Formula
+from jaxinfo.data.layouts import Slots
+from jaxinfo.errors import DataError
+from jaxinfo.models.logit.array_samples import array_sample, chosen_means
+from jaxinfo.models.logit.coefficients import lay_out_coefficients
+from jaxinfo.models.logit.estimates import Estimate, estimate
+from jaxinfo.models.logit.results import LogitFit
+from jaxinfo.models.logit.targets import Targets
+from jaxinfo.runtime.large_solver import require_precision
+from jaxinfo.runtime.precision import in_float64
+from jaxinfo.runtime.stores import Store, gathered
+
+_TYPICAL_CASES = 63
+
+
+@in_float64
+def fit_arrays(
+    arrays: Arrays,
+    *,
+    constants: bool = True,
+    names: Sequence[str] | None = None,
+    fixed: Mapping[str, float] | None = None,
+    precision: str = "float64",
+    memory: float | None = None,
+    distributed: bool = False,
+) -> LogitFit:
+    """Fit a logit by maximum likelihood, reading its arrays in place, a chunk at a time.
+
+    Args:
+        constants: give each alternative but the first a constant.
+        names: of the generic, then the individual, then the specific attributes; by default
+            x0, x1, ...
+        fixed, precision: as for `fit_logit`.
+        memory: the budget in bytes for attributes in flight, or on each GPU. By default a CPU
+            holds 16 MB a core, and a GPU keeps as much as half its memory holds.
+        distributed: every process of `jax.distributed` makes this call with its own cases, and
+            all get the fit of the whole sample. A person's cases must be on one host.
+
+    >>> x = np.array([[0.0], [1.0], [0.0], [1.0], [1.0]])
+    >>> fit_arrays(Arrays([0, 1, 1, 1, 0], individual=x)).coefficients.round(4).abs().to_dict()
+    {'Intercept': 0.0, 'x0': 0.6931}
+    """
+    if not isinstance(arrays, Arrays):
+        raise DataError("Pass the data as in ji.Arrays(choices=y, individual=x).")
+    if memory is not None and not memory >= 2**20:
+        raise DataError(f"`memory` is in bytes, and must be at least a megabyte, not {memory!r}.")
+    attributes, cases, width = read_attributes(arrays)
+    chosen, sampling = read_observations(arrays, attributes.available, cases, width)
+    last, totals = chosen.max(), np.array([sampling.mass.sum(), sampling.counts.sum()])
+    if distributed:
+        last, totals = gathered(last, np.max), gathered(totals, np.sum)
+        sampling = replace(sampling, mean_weight=totals[0] / totals[1])
+    width = width or max(2, int(last) + 1)
+    reader = _reader(attributes, width, constants, names)
+
+    def typical() -> Centres:
+        centres = _typical(Store(attributes, chosen, memory=memory), width)
+        return gathered(centres, np.median) if distributed else centres
+
+    coefficients = lay_out_coefficients(reader, typical, fixed)
+    stored = {"memory": memory, "distributed": distributed}
+    sample = array_sample(attributes, chosen, sampling, coefficients.centres, **stored)
+    size = len(coefficients.free)
+    means = coefficients.uncentred_means(chosen_means(sample, reader, size))
+    targets = Targets(means, np.full(size, np.nan), np.zeros((len(cases), 0)), np.zeros((0, size)))
+    solved = estimate(sample, coefficients, targets, None, require_precision(precision))
+    if distributed:
+        _finish_sums(solved)
+    return LogitFit(reader, solved, sample, None)
+
+
+def _reader(
+    attributes: Attributes, width: int, constants: bool, names: Sequence[str] | None
+) -> ChoiceReader:
+    counts = [0 if part is None else part.shape[-1] for part in attributes[: len(PARTS)]]
+    names = [f"x{k}" for k in range(sum(counts))] if names is None else list(map(str, names))
+    if len(names) != sum(counts) or INTERCEPT in names:
+        raise DataError(f"`names` must name the {sum(counts)} attributes, and not {INTERCEPT!r}.")
+    parts = [tuple(part.tolist()) for part in np.split(np.array(names), np.cumsum(counts)[:2])]
+    parts[1] = (INTERCEPT,) * bool(constants) + parts[1]
+    generic, individual, specific = (
+        Encoder(part, part, {name: True for name in part if name != INTERCEPT}, None, {})
+        for part in parts
+    )
+    roles = Roles("case", "alternative") if counts[0] or counts[2] else Roles()
+    formula = Formula(f"arrays of {sum(counts):,} attributes", None, ())
+    slots = Slots.shared(pd.RangeIndex(width), 0)
+    return ChoiceReader(formula, roles, (generic, individual, specific), slots, {})
+
+
+def _typical(store: Store, width: int) -> Centres:
+    """Medians of a spread of cases, where they are finite and available."""
+    rows = np.linspace(0, len(store.base) - 1, _TYPICAL_CASES).astype(int)
+    _, individual, specific, available = store.some(rows).arrays
+
+    def median(values: np.ndarray, usable: np.ndarray | bool = True) -> np.ndarray:
+        known = np.ma.masked_array(values, ~(np.isfinite(values) & usable), dtype=float)
+        return np.ma.median(known, axis=0).filled(0)
+
+    return Centres(
+        np.append(0.0, [] if individual is None else median(individual)),
+        np.zeros((width, 0))
+        if specific is None
+        else median(specific, available is None or available[..., None]),
+    )
+
+
+def _finish_sums(solved: Estimate) -> None:
+    """Sums over hosts need every host, so none is left for when only one prints the result."""
+    solved.covariance("robust")
+    solved.covariance()
+    _ = solved.totals

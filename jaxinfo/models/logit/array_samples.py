@@ -1,0 +1,78 @@
+"""A user's arrays as a sample, without copying their attributes."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxinfo.core import sums
+from jaxinfo.core.attributes import Attributes, Centres
+from jaxinfo.data import cells
+from jaxinfo.data.arrays import PARTS, Arrays, read_attributes, read_observations
+from jaxinfo.data.choices import ChoiceReader
+from jaxinfo.data.encoding import INTERCEPT
+from jaxinfo.data.layouts import Slots, naming
+from jaxinfo.data.sampling import Sampling
+from jaxinfo.errors import DataError
+from jaxinfo.models.logit.samples import Sample
+from jaxinfo.runtime.padding import pad, padded_cases
+from jaxinfo.runtime.passes import Passes
+from jaxinfo.runtime.stores import Store
+
+
+def array_sample(
+    attributes: Attributes, chosen: np.ndarray, sampling: Sampling, centres: Centres, **stored: Any
+) -> Sample:
+    """`stored` is passed to the `Store`."""
+    count, width = len(chosen), len(centres.specific)
+    size = padded_cases(count, sum(np.prod(a.shape[1:]) for a in attributes if a is not None))
+    store = Store(attributes, pad(chosen, size, np.int32), centres, **stored)
+    slots = Slots.shared(pd.RangeIndex(width), 0)
+    return Sample(pd.RangeIndex(count), np.arange(count), slots, store, True, False, sampling)
+
+
+def chosen_means(sample: Sample, reader: ChoiceReader, size: int) -> np.ndarray:
+    """The means of the chosen rows' features, after checking that every number is finite."""
+    means = Passes(sample.store, sample.weights)(sums.chosen, np.zeros(size))[0]
+    if np.isfinite(means).all():
+        return means
+    store, step = sample.store, sample.store.chunk_cases
+    for first in range(0, len(sample), step):
+        rows = slice(first, min(first + step, len(sample)))
+        arrays, _ = store.cut(rows, rows.stop - first)
+        for part, values, encoder in zip(PARTS, arrays, reader.encoders, strict=False):
+            for k, name in enumerate(name for name in encoder.names if name != INTERCEPT):
+                column = np.asarray(values)[..., k]
+                if column.ndim == 2:
+                    column = np.where(sample.available[rows], column, 0).sum(axis=1)
+                where = naming("case", sample.cases[rows])
+                cells.require_finite(column, f"The {part} attribute {name!r}", where)
+    raise DataError("Some values are too large, or are missing among another host's cases.")
+
+
+def read_new_arrays(
+    arrays: Arrays, reader: ChoiceReader, centres: Centres, observed: bool
+) -> Sample:
+    """Cases to predict, or to test on if `observed`."""
+    attributes, cases, width = read_attributes(arrays)
+    expected = [sum(name != INTERCEPT for name in encoder.names) for encoder in reader.encoders]
+    found = [0 if part is None else part.shape[-1] for part in attributes[:3]]
+    known = len(centres.specific)
+    if reader.formula.outcome is not None:
+        raise DataError("This model was fitted to a table, so it needs a table, not arrays.")
+    if reader.generic_only and width is not None:
+        known, centres = width, centres._replace(specific=np.zeros((width, 0)))
+    if found != expected or width not in (None, known):
+        raise DataError(
+            f"The model has {known} alternatives, and {expected} generic, individual and specific "
+            f"attributes. These arrays have {width or known} and {found}."
+        )
+    chosen, sampling = np.zeros(len(cases), np.int32), Sampling(len(cases))
+    if observed:
+        chosen, sampling = read_observations(arrays, attributes.available, cases, known)
+    elif attributes.available is not None:
+        chosen = attributes.available.argmax(axis=1)
+    sample = array_sample(attributes, chosen, sampling, centres)
+    size = found[0] + len(centres.individual) * (known - 1) + found[2] * known
+    chosen_means(sample, reader, size)
+    return sample

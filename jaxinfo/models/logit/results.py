@@ -1,0 +1,232 @@
+"""A fitted logit."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxinfo.core.indices import Information
+from jaxinfo.core.objective import Problem
+from jaxinfo.data.arrays import Arrays
+from jaxinfo.data.choices import ChoiceData, ChoiceReader
+from jaxinfo.data.named import draws_by_name, read_draws
+from jaxinfo.errors import DataError, require_count
+from jaxinfo.models.decomposition.methods import Decomposing
+from jaxinfo.models.hauser.estimation import (
+    InSample,
+    assess_hold_out,
+    assess_in_sample,
+    null_from_fit,
+)
+from jaxinfo.models.hauser.nulls import Null
+from jaxinfo.models.hauser.results import InformationTest
+from jaxinfo.models.hauser.simulation import simulated_p_value
+from jaxinfo.models.logit.array_samples import read_new_arrays
+from jaxinfo.models.logit.estimates import Estimate
+from jaxinfo.models.logit.optimism import Optimism, optimism_of
+from jaxinfo.models.logit.replicates import LogitSource
+from jaxinfo.models.logit.samples import Sample, assemble, counted
+from jaxinfo.models.logit.summaries import logit_summary
+from jaxinfo.models.logit.targets import external_moments
+from jaxinfo.models.logit.views import Replicate
+from jaxinfo.models.posteriors import Posterior, carry_draws
+from jaxinfo.models.resampling.results import Bootstrap, run_bootstrap
+from jaxinfo.report.tables import Report, Summarised
+from jaxinfo.report.wald import wald_table
+from jaxinfo.runtime.precision import in_float64
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class LogitFit(Decomposing, Summarised):
+    """A fitted logit. From `fit_logit` it holds its own copy of the columns that it used."""
+
+    _reader: ChoiceReader
+    _estimate: Estimate
+    _everyone: Sample  # with the cases of zero weight, which are predicted but not counted
+    _prior: "LogitFit | None"
+
+    @property
+    def coefficients(self) -> pd.Series:
+        """By name, with the reference alternative's at zero."""
+        return pd.Series(
+            self._estimate.values, self._estimate.coefficients.shown, name="coefficient"
+        )
+
+    @property
+    def moments(self) -> pd.Series:
+        """The fitted mean per case of each coefficient's feature. A free one meets its target."""
+        coefficients = self._estimate.coefficients
+        return pd.Series(
+            self._estimate.moments[coefficients.order], coefficients.shown, name="moment"
+        )
+
+    @property
+    @in_float64
+    def log_likelihood(self) -> float:
+        """With the weights as given; NaN if no choices were observed."""
+        return self._estimate.log_likelihood
+
+    @in_float64
+    def covariance(self, kind: str | None = None) -> pd.DataFrame:
+        """The coefficients' covariance; zero for fixed ones.
+
+        Args:
+            kind: ``"hessian"``, ``"robust"`` (HC0) or ``"cluster"`` (by `panel`, with the factor
+                G/(G − 1)). The default is the valid one: cluster with a panel, robust with
+                weights or external moments, and otherwise Hessian.
+        """
+        coefficients = self._estimate.coefficients
+        matrix = coefficients.readout @ self._estimate.covariance(kind) @ coefficients.readout.T
+        return pd.DataFrame((matrix + matrix.T) / 2, coefficients.shown, coefficients.shown)
+
+    def standard_errors(self, kind: str | None = None) -> pd.Series:
+        """The roots of the diagonal of `covariance`."""
+        covariance = self.covariance(kind)
+        variances = np.maximum(np.diag(covariance), 0)
+        return pd.Series(np.sqrt(variances), covariance.index, name="standard_error")
+
+    @in_float64
+    def predict(self, data: Any = None) -> pd.DataFrame:
+        """Probabilities, cases by alternatives, for the training data or for new data.
+
+        Cases of long data are in sorted order. An unavailable alternative has probability 0.
+        """
+        return self._predict_with(self._estimate.multipliers, data)
+
+    @in_float64
+    def information(self) -> Information:
+        """Soofi's ``index`` I*, with ``entropy``, ``divergence`` and ``equivalent_outcomes``."""
+        return self._estimate.information.as_floats()
+
+    @in_float64
+    def information_test(self, data: Any = None, null: Any = "choice_sets") -> InformationTest:
+        """Hauser's test, allowing for the estimation of the coefficients.
+
+        Args:
+            data: hold-out cases, with the training data's columns; by default the training data.
+            null: as for `ji.information_test`, or another fit, such as a nested one.
+        """
+        sample = self._tested(data)
+        if isinstance(null, LogitFit):
+            null = null._as_null(data, sample)
+        if sample is self._estimate.sample:
+            return assess_in_sample(self._estimate, null)
+        return assess_hold_out(self._estimate, sample, null)
+
+    @in_float64
+    def simulated_p_value(
+        self, replicates: int = 1999, *, null: Any = "choice_sets", seed: int = 0
+    ) -> float:
+        """The p-value of "this model carries no information beyond the null", by simulation.
+
+        Choices are simulated from the null. With weights or a panel, the signs of whole units'
+        scores are flipped instead. Neither leans on the χ² approximation.
+        """
+        sample = self._tested(None)
+        null = null._as_null(None, sample) if isinstance(null, LogitFit) else null
+        counts = require_count(replicates, "replicates"), require_count(seed, "seed", least=0)
+        return simulated_p_value(InSample.against(self._estimate, null), *counts)
+
+    @in_float64
+    def bootstrap(
+        self,
+        replicates: int | None = None,
+        *,
+        seed: int = 0,
+        scheme: Any = None,
+        statistics: Callable[[Replicate], Any] | None = None,
+        memory: float | None = None,
+        progress: bool | None = None,
+    ) -> Bootstrap:
+        """Refit the model to resamples, for intervals of its coefficients, I* and U².
+
+        Each replicate is solved to within 0.001 standard errors. External moments stay fixed.
+
+        Args:
+            replicates: 2,000 by default, or as many as there are replicate weights.
+            scheme: ``"cases"``, ``"clusters"``, ``"bayesian"``, ``"parametric"`` or one of
+                `ji.schemes`. By default people are resampled in a panel, and otherwise cases.
+            statistics: a JAX function of a `Replicate` that returns more statistics, such as
+                ``lambda fit: {"value_of_time": fit["ttme"] / fit["gc"]}``.
+            memory: the budget for work in flight, in bytes.
+            progress: show a bar. By default one appears on long runs in a terminal or notebook.
+        """
+        source = LogitSource(self._estimate, self._estimate.sample.bind(scheme), statistics, memory)
+        return run_bootstrap(source, replicates, seed, progress)
+
+    @in_float64
+    def optimism(self, replicates: int = 500, *, seed: int = 0, scheme: Any = None) -> Optimism:
+        """U² less the part that comes from fitting to these very cases, by Efron's bootstrap.
+
+        ``corrected_usefulness`` estimates what the model would score on new cases.
+        """
+        counts = require_count(replicates, "replicates"), require_count(seed, "seed", least=0)
+        return optimism_of(self._estimate, self._tested(None).bind(scheme), *counts)
+
+    @in_float64
+    def posterior(self, moments: Any) -> Posterior:
+        """Carry draws of external moments to the coefficients and the diagnostics.
+
+        Args:
+            moments: a table with a row per draw and a column per uncertain moment, named as in
+                `fit_logit`. The other moments stay as they are in this fit.
+        """
+        estimate, drawn = self._estimate, read_draws(moments)
+        sample, coefficients = estimate.sample, estimate.coefficients
+        targets = external_moments(
+            lambda names: draws_by_name(drawn, names), self._reader, coefficients
+        )
+        shifts = np.nan_to_num(targets - estimate.moments) @ coefficients.uncentring()
+        problem = Problem(sample.design, sample.base, estimate.targets.shift(sample.weights))
+        solved = (problem, sample.weights, estimate.multipliers, coefficients.free)
+        readout = pd.DataFrame(coefficients.readout, coefficients.shown)
+        return carry_draws(*solved, np.where(coefficients.free, shifts, np.nan), readout)
+
+    def table(self, kind: str | None = None, level: float = 0.95) -> pd.DataFrame:
+        """Each ``estimate``, with ``standard_error``, ``z``, ``p_value``, ``lower``, ``upper``."""
+        return wald_table(self.coefficients, self.standard_errors(kind), level)
+
+    @in_float64
+    def summary(self, kind: str | None = None) -> Report:
+        """The model, its information and its coefficients, with errors of the given kind."""
+        return logit_summary(self._reader, self._estimate, self.table(kind), kind)
+
+    def _predict_with(self, multipliers: np.ndarray, data: Any) -> pd.DataFrame:
+        sample = self._everyone if data is None else self._read(data, observed=False)
+        table = sample.slots.spread(np.exp(sample.log_probabilities(multipliers)[: len(sample)]))
+        return pd.DataFrame(table, sample.cases, sample.slots.alternatives, copy=False)
+
+    def _read(self, data: Any, *, observed: bool) -> Sample:
+        if isinstance(data, Arrays):
+            centres = self._estimate.coefficients.centres
+            return read_new_arrays(data, self._reader, centres, observed)
+        choices = with_prior(self._reader.read(data, observed=observed), self._prior, data)
+        return assemble(counted(choices), self._estimate.coefficients.centres)
+
+    def _tested(self, data: Any) -> Sample:
+        own = self._estimate.sample
+        if not own.observed:
+            raise DataError(
+                "The formula has no left side, so there are no choices to test against."
+            )
+        sample = own if data is None else self._read(data, observed=True)
+        return own if sample is own or sample.same_cases(own) else sample
+
+    def _as_null(self, data: Any, tested: Sample) -> Null:
+        sample = self._tested(data)
+        return null_from_fit(self._estimate, sample, tested, repr(self._reader.formula.text))
+
+
+def with_prior(choices: ChoiceData, prior: LogitFit | None, data: Any) -> ChoiceData:
+    """With an earlier fit's probabilities for these same cases as the prior."""
+    if prior is None:
+        return choices
+    sample = prior._read(data, observed=False)
+    log_prior = sample.moved_to(
+        choices.cases, choices.slots, prior._estimate.log_probabilities(sample)
+    )
+    if (np.isinf(log_prior) & (choices.filling >= 0)).any():
+        raise DataError("The prior fit rules out alternatives that are available here.")
+    return replace(choices, log_prior=log_prior)

@@ -1,0 +1,250 @@
+"""Minimising the dual in few passes, for data that is large, streamed or spread over hosts.
+
+Newton's method on a random pilot gives a start and a preconditioner, and L-BFGS passes over all
+the cases then come close. Only the exact curvature may declare convergence, so a misleading
+pilot costs time and nothing else.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+import optax
+from scipy import linalg
+from scipy.sparse.linalg import LinearOperator, cg
+
+from jaxinfo.core import sums
+from jaxinfo.core.descent import Point, minimize, unit_lbfgs
+from jaxinfo.core.solver import Solution
+from jaxinfo.core.status import Status
+from jaxinfo.errors import unknown_name
+from jaxinfo.measures.compiling import compiled
+from jaxinfo.runtime.chunks import one_blas_thread
+from jaxinfo.runtime.passes import Passes
+from jaxinfo.runtime.preconditioners import Frame, dense_frame, rough_frame
+from jaxinfo.runtime.stores import Store
+
+PRECISIONS = ("float64", "mixed", "float32")
+_LARGE_BYTES = 2**23
+# Below this, passes are too cheap for rounding or an early stop to be worth anything.
+_COSTLY_BYTES = 2**26
+_MOST_DENSE = 1500
+_PILOT_CASES = 2**15
+# In standard errors. A Newton step from this close leaves an error under 1e-6 of one.
+_CLOSE = 0.02
+# Float32 products leave about 1e-8 of the Hessian, which its condition number magnifies.
+_QUICK_CONDITION = 300
+_MAX_ROUNDS = 60
+_MAX_PASSES = 400
+
+
+def require_precision(precision: str) -> str:
+    """`precision`, if it is one of the three."""
+    if precision not in PRECISIONS:
+        raise unknown_name("precision", precision, PRECISIONS)
+    return precision
+
+
+def is_large(store: Store, size: int) -> bool:
+    """Whether a problem with `size` multipliers is for `solve_large`."""
+    cases = len(store.base)
+    bulk = max(cases * store.case_bytes, cases * size**2 / 64)
+    spread = store.distributed or bulk > (store.memory or np.inf)
+    return spread or size > _MOST_DENSE or bulk > _LARGE_BYTES
+
+
+def solve_large(
+    passes: Passes, shift: np.ndarray | None, start: np.ndarray, free: np.ndarray, precision: str
+) -> Solution:
+    """As `core.solve`, but the result has no Hessian if there are many multipliers.
+
+    Args:
+        shift: the targets minus the base alternatives' means, or None.
+    """
+    dual = _Dual(passes, np.zeros_like(start) if shift is None else shift, free, precision)
+    if len(start) > _MOST_DENSE:
+        if found := dual.solve_without_hessian(start):
+            return found
+        return dual.solve(start, None, quick=False)
+    with one_blas_thread():
+        at, hessian = dual.pilot(start)
+        return dual.solve(
+            at, hessian, dual.costly and hessian is not None and _suits_float32(hessian, free)
+        )
+
+
+def _suits_float32(hessian: np.ndarray, free: np.ndarray) -> bool:
+    scales = np.sqrt(np.diag(hessian))
+    if not (free.all() and scales.min() > 1e-9 and scales.max() < 1e9):
+        return False
+    inverse = np.diag(linalg.inv(hessian / np.outer(scales, scales), check_finite=False))
+    return bool(inverse.max() < _QUICK_CONDITION)
+
+
+class _Dual:
+    def __init__(self, passes: Passes, shift: np.ndarray, free: np.ndarray, precision: str) -> None:
+        self.passes, self.shift, self.free, self.precision = passes, shift, free, precision
+        self.early = "float64" if precision == "float64" else "float32"
+        self.last = "float32" if precision == "float32" else "float64"
+        self.costly = len(passes.weights) * passes.store.case_bytes > _COSTLY_BYTES
+        if passes.store.distributed:
+            self.costly = precision != "float64"  # every host must take the same steps
+        # The Hessian is taken this far from the optimum, so it errs by a fraction of this.
+        distance = 2e-5 if self.costly or precision != "float64" else 1e-7
+        self.close = min(_CLOSE / np.sqrt(passes.total_weight), distance)
+        self.count = 0
+
+    def evaluate(self, kernel: Callable, at: np.ndarray, dtype: str) -> list[Any]:
+        value, gradient, *rest = self.passes(kernel, at, dtype=dtype)
+        self.count += 1
+        return [value - self.shift @ at, gradient - self.shift, *rest]
+
+    def within(self, step: np.ndarray, reach: float) -> bool:
+        """Whether a step moves no two utilities of a case apart by more than `reach`."""
+        return not self.passes(sums.reach, step, step / reach, self.early)[0]
+
+    def pilot(self, start: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        """The solution and Hessian of a random part; no Hessian if it may mislead."""
+        store, weights = self.passes.store, self.passes.weights
+        most = min(_PILOT_CASES, len(weights) / 12, (store.memory or np.inf) / 6 / store.case_bytes)
+        size = store.chunk_cases * max(1, int(most / store.chunk_cases))
+        # One case from each stretch, so that sorted data is sampled evenly.
+        places = (np.arange(size) + np.random.default_rng(0).random(size)) / size
+        rows = (places * store.count).astype(int)
+        some = Passes(store.some(rows), weights[rows])
+        if not some.total_weight > 0:
+            return start, None
+        small = _Dual(some, self.shift, self.free, self.precision)
+        at, frame = start, None
+        for _ in range(6):
+            value, gradient, hessian = small.evaluate(sums.quick_curvature, at, self.early)
+            if not (frame := dense_frame(hessian, self.free)).regular:
+                return start, None
+            step = -frame.out(frame.into(gradient))
+            if -gradient @ step * some.total_weight < 1:
+                return (at + step, hessian) if small.within(step, 0.5) else (start, None)
+            at = small.approach(at, frame, 0.2 / np.sqrt(some.total_weight), 12, (value, gradient))
+        return start, None
+
+    def approach(
+        self, at: np.ndarray, frame: Frame, close: float, most: int, known: Any = None
+    ) -> np.ndarray:
+        """L-BFGS passes from `at`, until the next point should be within `close` of the optimum."""
+        best: list[Any] = [np.inf, np.zeros_like(at)]
+
+        def evaluate(whitened: np.ndarray, last_length: float | None) -> Point:
+            fresh = known is None or last_length is not None
+            value, gradient = (
+                self.evaluate(sums.slope, at + frame.out(whitened), self.early) if fresh else known
+            )
+            gradient = frame.into(gradient)
+            length = float(np.linalg.norm(gradient))
+            worse = not value <= best[0] + (1e-13 if self.early == "float64" else 1e-6) * (
+                1 + abs(value)
+            )
+            # Near the end the lengths shrink by a steady ratio, so the last step needs no pass.
+            ahead = length * min(1, length / (last_length or length or 1))
+            done = not worse and (ahead if frame.exact else length) < close
+            if not worse:
+                best[:2] = value, whitened - gradient * (done and frame.exact)
+            return Point(
+                value, gradient, np.bool_(done), {"worse": worse}, last_length if worse else length
+            )
+
+        optimizer = _halving(not frame.exact)
+        minimize(evaluate, np.zeros_like(at), None, optimizer, max_steps=most, on_host=True)
+        return at + frame.out(best[1])
+
+    def solve(self, at: np.ndarray, hessian: np.ndarray | None, quick: bool) -> Solution:
+        if hessian is not None:
+            at = self.approach(at, dense_frame(hessian, self.free), self.close, 12)
+        status, began_regular = Status.NOT_CONVERGED, hessian is not None
+        for _ in range(_MAX_ROUNDS):
+            kernel = (
+                sums.quick_curvature if quick or self.precision != "float64" else sums.curvature
+            )
+            value, gradient, hessian = self.evaluate(kernel, at, self.last)
+            frame = dense_frame(hessian, self.free)
+            if kernel is sums.quick_curvature and not (
+                frame.regular and _suits_float32(hessian, self.free)
+            ):
+                # Whatever the precision asked for, float32 cannot judge a nearly singular Hessian.
+                value, gradient, hessian = self.evaluate(sums.curvature, at, "float64")
+                frame, quick = dense_frame(hessian, self.free), False
+            if not frame.regular:
+                status = Status.SEPARATED if began_regular else Status.SINGULAR
+                break
+            began_regular, length = True, np.linalg.norm(frame.into(gradient))
+            step = -frame.out(frame.into(gradient))
+            if length < 3 * self.close and self.is_last(step, length):
+                moved = (value + gradient @ step / 2, gradient + hessian @ step, hessian)
+                return _solution(at + step, Status.CONVERGED, *moved, self.count)
+            if length**2 < 1e-13 and not self.within(step, 0.5):
+                status = Status.SEPARATED
+                break
+            at = self.approach(at, frame, min(self.close, length / 30), 8, (value, gradient))
+        return _solution(at, status, value, gradient, hessian, self.count)
+
+    def is_last(self, step: np.ndarray, length: float) -> bool:
+        """Whether a Newton step leaves the Hessian as it is, which also proves the optimum finite.
+
+        A step that is short on average may still move a rare level's few cases a long way.
+        """
+        floor = 1e-3 if self.last == "float32" else 2e-6
+        return self.within(step, min(1e-3, max(30 * length, floor)))
+
+    def solve_without_hessian(self, at: np.ndarray) -> Solution | None:
+        """None if conjugate gradients cannot confirm the optimum; the Hessian must then decide."""
+        for close in (0.03, 0.1 * self.close):
+            value, gradient, *curvatures = self.evaluate(sums.diagonal, at, self.early)
+            frame = rough_frame(*curvatures, self.free, self.passes.store.generic_count)
+            if not frame.regular:
+                return None
+            at = self.approach(at, frame, close, _MAX_PASSES // 2, (value, gradient))
+
+        def product(v: np.ndarray) -> np.ndarray:
+            return (
+                frame.into(self.passes(sums.product, at, frame.out(v), self.early)[0])
+                + v * ~self.free
+            )
+
+        hessian = LinearOperator((len(at), len(at)), product, dtype=float)
+        value, gradient = self.evaluate(sums.slope, at, self.last)
+        # A singular Hessian cannot reach a random right side, which has a part outside its range.
+        probe = np.random.default_rng(0).choice([-1.0, 1.0], len(at))
+        with np.errstate(all="ignore"):
+            if cg(hessian, probe, atol=1e-3, rtol=0, maxiter=_MAX_PASSES)[1]:
+                return None
+            whitened, failed = cg(hessian, -frame.into(gradient), rtol=1e-4, maxiter=_MAX_PASSES)
+        step = frame.out(whitened)
+        if failed or -gradient @ step > self.close**2 or not self.within(step, 0.5):
+            return None
+        moved = (value + gradient @ step / 2, np.where(self.free, 0, gradient), None)
+        return _solution(at + step, Status.CONVERGED, *moved, self.count)
+
+
+def _solution(*fields: Any) -> Solution:
+    return Solution._make([*fields, 0])
+
+
+@compiled(static=["rescale"])
+def _lbfgs_update(gradient: Any, state: Any, whitened: Any, rescale: bool) -> Any:
+    return unit_lbfgs(20 if rescale else 8, rescale).update(gradient, state, whitened)
+
+
+def _halving(rescale: bool) -> optax.GradientTransformationExtraArgs:
+    """Unit L-BFGS steps on the host. A step that made things `worse` is taken back in part."""
+
+    def update(gradient: Any, state: Any, whitened: Any, *, worse: bool, **_: Any) -> Any:
+        memory, step = state
+        if worse:
+            return -0.7 * step, (memory, 0.3 * step)
+        step, memory = _lbfgs_update(gradient, memory, whitened, rescale)
+        return np.asarray(step), (memory, np.asarray(step))
+
+    def init(whitened: Any) -> Any:
+        like = jax.eval_shape(unit_lbfgs(20 if rescale else 8, rescale).init, whitened)
+        return jax.tree.map(lambda a: np.zeros(a.shape, a.dtype), like), 0 * whitened
+
+    return optax.GradientTransformationExtraArgs(init, update)

@@ -1,0 +1,162 @@
+"""Where a sample's attributes lie: in memory, on a device, or in files mapped into memory."""
+
+import mmap
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.experimental import multihost_utils
+
+from jaxinfo.core.attributes import Attributes, Centres, prepare
+from jaxinfo.core.design import Design
+from jaxinfo.errors import DataError
+from jaxinfo.memory import require_memory
+from jaxinfo.runtime.chunks import cores, on_cpu
+from jaxinfo.runtime.padding import aligned_zeros, pad
+
+_CPU_CHUNK_BYTES = 2**24
+_ACCELERATOR_CHUNK_BYTES = 2**30
+_LEAST_CHUNK_BYTES = 2**20
+_READ_BYTES = 2**27
+
+
+@dataclass(frozen=True)
+class Store:
+    """Cases that are read a chunk at a time.
+
+    Attributes:
+        arrays: a padded design, or a user's arrays as they are.
+        base: padded slots, from which generic attributes are measured.
+        centres: for a user's arrays.
+        memory: the budget in bytes for the chunks in flight, and for those kept on devices.
+        distributed: other hosts have cases of the same sample.
+    """
+
+    arrays: Design | Attributes
+    base: np.ndarray
+    centres: Centres | None = None
+    memory: float | None = None
+    distributed: bool = False
+
+    @property
+    def is_prepared(self) -> bool:
+        """Whether the arrays are already a design."""
+        return isinstance(self.arrays, Design)
+
+    @property
+    def count(self) -> int:
+        """The rows of the arrays. A user's have no padding."""
+        return len(jax.tree.leaves(self.arrays)[0])
+
+    @property
+    def generic_count(self) -> int:
+        """The number of generic attributes."""
+        return 0 if self.arrays.generic is None else self.arrays.generic.shape[-1]
+
+    @property
+    def case_bytes(self) -> int:
+        """What one case takes, in float64."""
+        return 8 * (4 + sum(int(np.prod(part.shape[1:])) for part in jax.tree.leaves(self.arrays)))
+
+    @property
+    def available(self) -> np.ndarray:
+        """(cases, J) booleans."""
+        if isinstance(self.arrays, Design):
+            return np.isfinite(self.arrays.log_prior)
+        if self.arrays.available is not None:
+            return self.arrays.available
+        assert self.centres is not None
+        return np.broadcast_to(True, (len(self.base), len(self.centres.specific)))
+
+    @cached_property
+    def chunk_cases(self) -> int:
+        """A power of two, so that one compilation serves any number of cases."""
+        size = _CPU_CHUNK_BYTES if on_cpu() else _ACCELERATOR_CHUNK_BYTES
+        if self.memory is not None:
+            # Each thread holds its chunk's pages, a copy of them and some working arrays.
+            size = min(size, int(self.memory / (6 * cores() if on_cpu() else 4)))
+        # Several chunks keep every core busy, and one of them is the size of a pilot.
+        size = min(size, max(_LEAST_CHUNK_BYTES, len(self.base) * self.case_bytes // 8))
+        return min(len(self.base), 1 << max(1, size // self.case_bytes).bit_length() - 1)
+
+    def cut(self, rows: slice | np.ndarray, size: int) -> tuple[Any, np.ndarray]:
+        """The arrays and the base slots of some cases, padded to `size`."""
+
+        def of(array: Any) -> Any:
+            part = array[rows]
+            if isinstance(part, jax.Array):
+                return jnp.pad(part, [(0, size - len(part))] + [(0, 0)] * (part.ndim - 1))
+            mapped = _mapping_of(array)
+            if mapped is None and len(part) == size:
+                return part
+            part = pad(part, size)
+            if mapped is not None:
+                # The pages stay in the system's cache, but no longer count against the process.
+                mapped.madvise(mmap.MADV_DONTNEED)
+            return part
+
+        return jax.tree.map(of, (self.arrays, self.base))
+
+    def some(self, rows: np.ndarray) -> "Store":
+        """Some cases, in order, gathered without touching more than a chunk at once."""
+        runs = np.split(rows, np.flatnonzero(np.diff(rows // self.chunk_cases)) + 1)
+        mapped = any(_mapping_of(part) is not None for part in jax.tree.leaves(self.arrays))
+        parts = [jax.device_get(self.cut(run, len(run))) for run in (runs if mapped else [rows])]
+
+        def join(*pieces: np.ndarray) -> np.ndarray:
+            out = aligned_zeros((len(rows), *pieces[0].shape[1:]), pieces[0].dtype)
+            return np.concatenate(pieces, out=out)
+
+        arrays, base = jax.tree.map(join, *parts)
+        return replace(self, arrays=arrays, base=base)
+
+    def designs(self) -> Iterator[tuple[Design, np.ndarray]]:
+        """Each run of cases as a design, with its base slots."""
+        size = self.chunk_cases
+        if self.is_prepared and len(self.base) * self.case_bytes <= _READ_BYTES:
+            size = len(self.base)
+        for first in range(0, len(self.base), size):
+            arrays, base = self.cut(slice(first, first + size), size)
+            yield arrays if self.is_prepared else prepare(arrays, base, self.centres), base
+
+    @cached_property
+    def whole(self) -> Design:
+        """Every case in memory, as resampling needs them."""
+        if isinstance(self.arrays, Design):
+            return self.arrays
+        if self.distributed:
+            raise DataError("This needs every case on one host. Fit without `distributed`.")
+        size, what = len(self.base) * self.case_bytes, f"A copy of all {len(self.base):,} cases"
+        if size > (self.memory or size):
+            raise DataError(f"{what} is needed, and takes {size / 1e9:.2g} GB. Raise `memory`.")
+        require_memory(size / 8, what, "Work on a sample of them.")
+        whole, first = None, 0
+        for design, base in self.designs():
+            whole = whole or Design(
+                *(aligned_zeros((len(self.base), *a.shape[1:])) for a in design)
+            )
+            for target, part in zip(whole, design, strict=True):
+                target[first : first + len(base)] = np.asarray(part)[: len(target) - first]
+            first += len(base)
+        assert whole is not None
+        return whole
+
+    def over_hosts(self, own: Any) -> Any:
+        """The sum of some arrays over every host, each of which must call this."""
+        return gathered(own, np.sum) if self.distributed else own
+
+
+def gathered(own: Any, combine: Any) -> Any:
+    """Each array of a pytree combined over the hosts, with the same bits on all of them."""
+    return jax.tree.map(lambda rows: combine(rows, axis=0), multihost_utils.process_allgather(own))
+
+
+def _mapping_of(array: Any) -> mmap.mmap | None:
+    """The file behind an array, unless its pages may hold changes of their own."""
+    while isinstance(array, np.ndarray) and getattr(array, "mode", None) != "c":
+        array = array.base
+    return array if isinstance(array, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED") else None
