@@ -1,7 +1,7 @@
 """Reading choice data: a frame and a formula to checked columns, arranged by case."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ import pandas as pd
 from jaxinfo.data import cells
 from jaxinfo.data.encoding import Encoder, Rows, evaluate_outcome, fit_encoder
 from jaxinfo.data.formulas import Formula, Part, caller_context, parse_formula
-from jaxinfo.data.frames import Frame
+from jaxinfo.data.frames import Frame, as_frame
 from jaxinfo.data.layouts import LongLayout, RowLayout, Slots, outcome_labels, position_of, recode
 from jaxinfo.data.sampling import Sampling, read_sampling
 from jaxinfo.errors import DataError, listing
@@ -34,6 +34,7 @@ class ChoiceData:
 
     Attributes:
         case_of_row: the case of each row of the frame.
+        available_rows: the rows of the frame that the columns hold.
         filling: (n, J) the row that fills each slot; −1 where unavailable.
         generic, specific: columns by row.
         individual: columns by case.
@@ -43,6 +44,7 @@ class ChoiceData:
 
     cases: pd.Index
     case_of_row: np.ndarray
+    available_rows: np.ndarray | slice
     slots: Slots
     filling: np.ndarray
     generic: list[np.ndarray]
@@ -73,12 +75,16 @@ class ChoiceReader:
         """Whether no coefficient belongs to a particular alternative."""
         return not (self.encoders[1].names or self.encoders[2].names)
 
-    def read(self, data: Any, *, observed: bool) -> ChoiceData:
-        """Read new cases; with their choices and sampling too, if `observed`."""
-        layout = _layout_of(Frame(data), self.roles)
+    def read(self, data: Any, *, observed: bool, weighted: bool = False) -> ChoiceData:
+        """Read new cases; with their choices if `observed`, and their weights if either is set."""
+        layout = _layout_of(as_frame(data), self.roles)
         rows = _rows_by_part(layout)
         columns = [encoder.encode(at) for encoder, at in zip(self.encoders, rows, strict=True)]
-        return self.arrange(layout, columns, observed)
+        found = self.arrange(layout, columns, observed)
+        if not weighted:
+            return found
+        unclustered = replace(self, roles=self.roles._replace(panel=None))
+        return replace(found, sampling=unclustered._sampling(layout.case_rows))
 
     def arrange(
         self, layout: LongLayout | RowLayout, columns: list[list[np.ndarray]], observed: bool
@@ -110,7 +116,7 @@ class ChoiceReader:
                 ]
         sampling = self._sampling(layout.case_rows) if observed else Sampling(len(layout.cases))
         generic, individual, specific = columns
-        placed = (layout.cases, layout.case_of_row, slots, filling)
+        placed = (layout.cases, layout.case_of_row, layout.available_rows, slots, filling)
         return ChoiceData(*placed, generic, individual, specific, prior, chosen, sampling)
 
     def _sampling(self, rows: Rows) -> Sampling:
@@ -120,10 +126,9 @@ class ChoiceReader:
 
 
 def read_choices(
-    formula_text: str, data: Any, roles: Roles, reference: Hashable | None
+    formula_text: str, frame: Frame, roles: Roles, reference: Hashable | None
 ) -> tuple[ChoiceReader, ChoiceData]:
     """Read training data, and learn how to read new data."""
-    frame = Frame(data)
     layout = _layout_of(frame, roles)
     formula = parse_formula(formula_text, (name for name in frame.names if name not in roles))
     context = caller_context(formula)

@@ -2,6 +2,7 @@
 
 import ast
 import functools
+import importlib
 import re
 import sys
 from collections.abc import Hashable, Iterable, Mapping
@@ -132,4 +133,16 @@ def caller_context(formula: Formula) -> Mapping[str, Any]:
         frame = frame.f_back
     scope = {**frame.f_globals, **frame.f_locals} if wanted else {}
     found = {name: scope[name] for name in wanted if name in scope}
-    return {k: v for k, v in found.items() if callable(v) or isinstance(v, _CONSTANTS)}
+    return _Context({k: v for k, v in found.items() if callable(v) or isinstance(v, _CONSTANTS)})
+
+
+class _Context(dict):
+    """A dict whose modules are pickled by name."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        modules = {k: v.__name__ for k, v in self.items() if isinstance(v, ModuleType)}
+        return _with_modules, ({k: v for k, v in self.items() if k not in modules}, modules)
+
+
+def _with_modules(values: dict[str, Any], modules: dict[str, str]) -> _Context:
+    return _Context(values | {k: importlib.import_module(name) for k, name in modules.items()})

@@ -2,12 +2,25 @@
 
 from collections import Counter
 from collections.abc import Hashable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import narwhals as nw
 import pandas as pd
 
 from jaxinfo.errors import DataError, unknown_name
+
+
+class Columns(NamedTuple):
+    """Some columns of a table, by name, and its index."""
+
+    by_name: dict[Hashable, pd.Series]
+    labels: pd.Index
+
+    def table(self) -> pd.DataFrame:
+        """As a frame."""
+        return pd.DataFrame(self.by_name, pd.RangeIndex(len(self.labels)), copy=False).set_axis(
+            self.labels
+        )
 
 
 class Frame:
@@ -49,6 +62,10 @@ class Frame:
             return Frame(self._data.copy(deep=pd.__version__ < "3"))
         return Frame(self._data.clone().to_native())
 
+    def columns_read(self) -> "Columns":
+        """Those that have been asked for, shared and not copied."""
+        return Columns(dict(self._read), self.index)
+
     def values(self, name: Hashable) -> Any:
         """A column as an array."""
         return self.column(name).to_numpy()
@@ -80,6 +97,11 @@ class Frame:
             categories = column.cat.get_categories().to_list()
             return pd.Series(pd.Categorical(column.to_numpy(), categories), name=name)
         return pd.Series(column.to_numpy(), name=name, copy=False)
+
+
+def as_frame(data: Any) -> Frame:
+    """A user's table, unless it is a `Frame` already."""
+    return data if isinstance(data, Frame) else Frame(data)
 
 
 def as_pandas(frame: Frame) -> pd.DataFrame:

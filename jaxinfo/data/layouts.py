@@ -117,6 +117,7 @@ class RowLayout:
     def __init__(self, frame: Frame) -> None:
         self.cases = frame.index
         self.case_of_row = np.arange(len(frame))
+        self.available_rows = slice(None)
         where = naming("row", frame.index)
         self.case_rows = Rows(len(frame), frame.names, frame.column, where)
 
@@ -141,10 +142,15 @@ class LongLayout:
         self._everywhere = naming("case", cases, self.case_of_row)
         codes, self.alternatives = cells.labels(frame.column(alternative), self._everywhere)
         self._refuse_repeats(codes, alternative)
-        self._kept: np.ndarray | slice = slice(None)
+        self.available_rows: np.ndarray | slice = slice(None)
         if available is not None:
-            self._kept = np.flatnonzero(cells.flags(frame.column(available), self._everywhere))
-        self.case_codes, self.alternative_codes = self.case_of_row[self._kept], codes[self._kept]
+            self.available_rows = np.flatnonzero(
+                cells.flags(frame.column(available), self._everywhere)
+            )
+        self.case_codes, self.alternative_codes = (
+            self.case_of_row[self.available_rows],
+            codes[self.available_rows],
+        )
         offered = np.bincount(self.alternative_codes, minlength=len(self.alternatives)) > 0
         if not offered.all():
             self.alternatives = self.alternatives[offered]
@@ -191,7 +197,7 @@ class LongLayout:
     def chosen_rows(self, outcome: pd.Series) -> np.ndarray:
         """Whether each available row was chosen, given the outcome on all rows."""
         unavailable = np.ones(len(outcome), dtype=bool)
-        unavailable[self._kept] = False
+        unavailable[self.available_rows] = False
         stated = np.flatnonzero(unavailable & outcome.notna().to_numpy())
         if len(stated):
             marked = cells.flags(outcome.iloc[stated], lambda at: self._everywhere(stated[at]))
@@ -200,7 +206,7 @@ class LongLayout:
                     f"The chosen alternative is unavailable in {self._everywhere(stated[marked])}. "
                     "Correct the availability, or drop those cases."
                 )
-        chosen = cells.flags(outcome.iloc[self._kept], self.rows.where)
+        chosen = cells.flags(outcome.iloc[self.available_rows], self.rows.where)
         counts = np.bincount(self.case_codes[chosen], minlength=len(self.cases))
         for fault, what in [(counts == 0, "No"), (counts > 1, "More than one")]:
             if fault.any():
@@ -224,7 +230,9 @@ class LongLayout:
 
     def _by_row(self, name: Hashable) -> pd.Series:
         column = self._frame.column(name)
-        return column if isinstance(self._kept, slice) else column.take(self._kept)
+        return (
+            column if isinstance(self.available_rows, slice) else column.take(self.available_rows)
+        )
 
     def _by_case(self, name: Hashable) -> pd.Series:
         column = self._by_row(name)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import duckdb
 import numpy as np
 
+from jaxinfo.data.files import connect
 from jaxinfo.errors import DataError, require_count, unknown_name
 
 _NUMBERS_AT_ONCE = 2**19
@@ -34,9 +35,10 @@ def parquet_array(
     names = [columns] if isinstance(columns, str) else list(columns)
     try:
         with (
-            duckdb.connect(config={"threads": 1}) as connection,
+            connect() as connection,
             tempfile.TemporaryFile(dir=directory) as file,
         ):
+            connection.execute("SET threads = 1")  # more would each hold a row group
             table = connection.read_parquet(os.fspath(path))
             for name in names:
                 if name not in table.columns:

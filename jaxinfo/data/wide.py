@@ -51,8 +51,8 @@ def wide_to_long(
         raise DataError(
             f"The alternatives and their codes must be distinct: {listing(labels, 12)}."
         )
-    sources = {name: _columns_by_position(spec, labels) for name, spec in varying.items()}
-    switches = {} if available is None else _columns_by_position(available, labels)
+    sources = {name: columns_by_position(spec, labels) for name, spec in varying.items()}
+    switches = {} if available is None else columns_by_position(available, labels)
     where = naming("row", frame.index)
 
     offered = np.ones((len(frame), len(labels)), dtype=bool)
@@ -89,7 +89,8 @@ def wide_to_long(
     return pd.DataFrame(columns, copy=False)
 
 
-def _columns_by_position(spec: Columns, labels: list[Any]) -> dict[int, Hashable]:
+def columns_by_position(spec: Columns, labels: list[Any]) -> dict[int, Hashable]:
+    """The column of each alternative, from a template or a map."""
     if isinstance(spec, str):
         if "{alt}" not in spec:
             raise DataError(

@@ -79,8 +79,11 @@ def label(value: Any) -> str:
 def _grid(section: pd.DataFrame | Mapping[str, Any]) -> tuple[list[str] | None, list[list[str]]]:
     if not isinstance(section, pd.DataFrame):
         return None, [[label(name), cell(value)] for name, value in section.items()]
-    header = [label(name) for name in [section.index.name or "", *section.columns]]
-    rows = section.itertuples(name=None)
+    corner = ", ".join(str(name) for name in section.index.names if name is not None)
+    header, rows = (
+        [label(name) for name in [corner, *section.columns]],
+        section.itertuples(name=None),
+    )
     return header, [[label(name), *map(cell, values)] for name, *values in rows]
 
 

@@ -23,6 +23,16 @@ def whitening_basis(hessian: np.ndarray, free: np.ndarray) -> np.ndarray:
     return basis
 
 
+def independent_columns(covariance: np.ndarray, least: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """Marks each column in `order` that has over `least` variance beyond those before it."""
+    left, kept = covariance.copy(), np.zeros(len(covariance), dtype=bool)
+    for k in order:
+        if left[k, k] > least[k]:
+            kept[k] = True
+            left -= np.outer(left[k], left[k] / left[k, k])
+    return kept
+
+
 def find_curvature(
     fitted: Design,
     weights: np.ndarray,

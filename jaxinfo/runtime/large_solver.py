@@ -87,11 +87,14 @@ class _Dual:
         self.passes, self.shift, self.free, self.precision = passes, shift, free, precision
         self.early = "float64" if precision == "float64" else "float32"
         self.last = "float32" if precision == "float32" else "float64"
-        self.costly = len(passes.weights) * passes.store.case_bytes > _COSTLY_BYTES
+        size = len(passes.weights) * passes.store.case_bytes
+        self.costly = size > _COSTLY_BYTES
         if passes.store.distributed:
             self.costly = precision != "float64"  # every host must take the same steps
         # The Hessian is taken this far from the optimum, so it errs by a fraction of this.
-        distance = 2e-5 if self.costly or precision != "float64" else 1e-7
+        distance = 2e-6 if self.costly else 1e-7
+        if precision != "float64" or (self.costly and size > 8 * _COSTLY_BYTES):
+            distance = 2e-5
         self.close = min(_CLOSE / np.sqrt(passes.total_weight), distance)
         self.count = 0
 

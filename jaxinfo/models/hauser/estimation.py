@@ -140,9 +140,7 @@ class InSample:
         total, middle = sampling.total(self.null_scores()), sampling.outer_sum(self.null_scores())
         statistic = float(total @ np.linalg.lstsq(middle, total)[0])
         # Fitting the null shrinks the scores that estimate the variance, as it does residuals.
-        statistic *= (
-            1 - (self.estimate.coefficients.free.sum() - count) / self.estimate.totals.cases
-        )
+        statistic *= 1 - (self.estimate.free_count - count) / self.estimate.totals.cases
         # Hotelling's distribution, which holds its size with few people too.
         shape = (count / 2, (sampling.units - count) / 2)
         p_value = float(special.betaincc(*shape, min(1, statistic / sampling.units)))
@@ -174,7 +172,7 @@ class InSample:
         """How many coefficients the null removes."""
         estimated = self.scored.null.estimated
         kept = 0 if estimated is None else estimated.free.sum()
-        return int(self.estimate.coefficients.free.sum() - kept)
+        return int(self.estimate.free_count - kept)
 
     @property
     def null_multipliers(self) -> np.ndarray:

@@ -78,7 +78,7 @@ def fit_arrays(
     solved = estimate(sample, coefficients, targets, None, require_precision(precision))
     if distributed:
         _finish_sums(solved)
-    return LogitFit(reader, solved, sample, None)
+    return LogitFit(reader, solved, sample, None, None)
 
 
 def _reader(

@@ -86,6 +86,16 @@ class Estimate:
         return float(prior - self.totals.mass * loss)
 
     @property
+    def deviance(self) -> float:
+        """−2 log L, with sampling weights of mean 1."""
+        return float(-2 * self.log_likelihood * self.totals.cases / self.totals.mass)
+
+    @property
+    def free_count(self) -> int:
+        """The number of estimated coefficients."""
+        return int(self.coefficients.free.sum())
+
+    @property
     def usefulness(self) -> float:
         """U² against equal chances among the available alternatives."""
         return float(1 - self.log_likelihood / self.totals.chance)

@@ -6,6 +6,7 @@ from typing import Any
 import optax
 
 from jaxinfo.data.choices import Roles, read_choices
+from jaxinfo.data.frames import Frame
 from jaxinfo.errors import DataError
 from jaxinfo.models.logit.coefficients import lay_out_coefficients, typical_values
 from jaxinfo.models.logit.estimates import estimate
@@ -72,12 +73,12 @@ def fit_logit(
         raise DataError("`optimizer` must be an optax optimiser, such as optax.lbfgs().")
     earlier, prior = (prior, None) if isinstance(prior, LogitFit) else (None, prior)
     roles = Roles(case, alternative, available, weights, frequencies, panel, prior)
-    reader, everyone = read_choices(formula, data, roles, reference)
-    everyone = with_prior(everyone, earlier, data)
+    reader, everyone = read_choices(formula, frame := Frame(data), roles, reference)
+    everyone = with_prior(everyone, earlier, frame)
     choices = counted(everyone)
     coefficients = lay_out_coefficients(reader, lambda: typical_values(choices), fixed)
     sample = assemble(choices, coefficients.centres)
     targets = read_targets(moments, reader, choices, sample, coefficients)
     solved = estimate(sample, coefficients, targets, optimizer, require_precision(precision))
     whole = sample if choices is everyone else assemble(everyone, coefficients.centres)
-    return LogitFit(reader, solved, whole, earlier)
+    return LogitFit(reader, solved, whole, earlier, frame.columns_read())

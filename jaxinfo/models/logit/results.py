@@ -11,6 +11,7 @@ from jaxinfo.core.indices import Information
 from jaxinfo.core.objective import Problem
 from jaxinfo.data.arrays import Arrays
 from jaxinfo.data.choices import ChoiceData, ChoiceReader
+from jaxinfo.data.frames import Columns
 from jaxinfo.data.named import draws_by_name, read_draws
 from jaxinfo.errors import DataError, require_count
 from jaxinfo.models.decomposition.methods import Decomposing
@@ -23,14 +24,17 @@ from jaxinfo.models.hauser.estimation import (
 from jaxinfo.models.hauser.nulls import Null
 from jaxinfo.models.hauser.results import InformationTest
 from jaxinfo.models.hauser.simulation import simulated_p_value
+from jaxinfo.models.logit import hypotheses
 from jaxinfo.models.logit.array_samples import read_new_arrays
 from jaxinfo.models.logit.estimates import Estimate
+from jaxinfo.models.logit.hypotheses import ChiSquaredTest
 from jaxinfo.models.logit.optimism import Optimism, optimism_of
 from jaxinfo.models.logit.replicates import LogitSource
 from jaxinfo.models.logit.samples import Sample, assemble, counted
 from jaxinfo.models.logit.summaries import logit_summary
 from jaxinfo.models.logit.targets import external_moments
 from jaxinfo.models.logit.views import Replicate
+from jaxinfo.models.policy.methods import Policy
 from jaxinfo.models.posteriors import Posterior, carry_draws
 from jaxinfo.models.resampling.results import Bootstrap, run_bootstrap
 from jaxinfo.report.tables import Report, Summarised
@@ -39,13 +43,14 @@ from jaxinfo.runtime.precision import in_float64
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class LogitFit(Decomposing, Summarised):
-    """A fitted logit. From `fit_logit` it holds its own copy of the columns that it used."""
+class LogitFit(Decomposing, Policy, Summarised):
+    """A fitted logit. From `fit_logit` it has its own copy of the design."""
 
     _reader: ChoiceReader
     _estimate: Estimate
     _everyone: Sample  # with the cases of zero weight, which are predicted but not counted
     _prior: "LogitFit | None"
+    _columns: Columns | None
 
     @property
     def coefficients(self) -> pd.Series:
@@ -67,6 +72,17 @@ class LogitFit(Decomposing, Summarised):
     def log_likelihood(self) -> float:
         """With the weights as given; NaN if no choices were observed."""
         return self._estimate.log_likelihood
+
+    @property
+    def aic(self) -> float:
+        """2K − 2 log L, for K free coefficients. Sampling weights are scaled to a mean of 1."""
+        return 2 * self._estimate.free_count + self._estimate.deviance
+
+    @property
+    def bic(self) -> float:
+        """K log n − 2 log L, for n cases."""
+        estimate = self._estimate
+        return float(estimate.free_count * np.log(estimate.totals.cases) + estimate.deviance)
 
     @in_float64
     def covariance(self, kind: str | None = None) -> pd.DataFrame:
@@ -124,10 +140,32 @@ class LogitFit(Decomposing, Summarised):
         Choices are simulated from the null. With weights or a panel, the signs of whole units'
         scores are flipped instead. Neither leans on the χ² approximation.
         """
-        sample = self._tested(None)
-        null = null._as_null(None, sample) if isinstance(null, LogitFit) else null
         counts = require_count(replicates, "replicates"), require_count(seed, "seed", least=0)
-        return simulated_p_value(InSample.against(self._estimate, null), *counts)
+        return simulated_p_value(self._against(null), *counts)
+
+    @in_float64
+    def wald_test(self, restrictions: Any, kind: str | None = None) -> ChiSquaredTest:
+        """Test restrictions on the coefficients, with the covariance of the given kind.
+
+        Args:
+            restrictions: terms or coefficients that are all zero; a map from coefficient to
+                value; or a JAX function that is zero, as in ``lambda b: b["gc"] - b["ttme"]``.
+        """
+        return hypotheses.wald_test(self._estimate, restrictions, kind)
+
+    @in_float64
+    def likelihood_ratio_test(self, smaller: "LogitFit") -> ChiSquaredTest:
+        """Test a nested fit of the same cases against this one.
+
+        With weights or a panel the ratio is not χ², and a robust score test stands in for it.
+        """
+        return hypotheses.nested_test(self._against(smaller))
+
+    @in_float64
+    def iia_test(self, drop: Any) -> ChiSquaredTest:
+        """Hausman and McFadden's test that dropping some alternatives changes no coefficient."""
+        self._tested(None)
+        return hypotheses.iia_test(self._estimate, drop)
 
     @in_float64
     def bootstrap(
@@ -191,7 +229,9 @@ class LogitFit(Decomposing, Summarised):
     @in_float64
     def summary(self, kind: str | None = None) -> Report:
         """The model, its information and its coefficients, with errors of the given kind."""
-        return logit_summary(self._reader, self._estimate, self.table(kind), kind)
+        return logit_summary(
+            self._reader, self._estimate, self.table(kind), kind, (self.aic, self.bic)
+        )
 
     def _predict_with(self, multipliers: np.ndarray, data: Any) -> pd.DataFrame:
         sample = self._everyone if data is None else self._read(data, observed=False)
@@ -213,6 +253,22 @@ class LogitFit(Decomposing, Summarised):
             )
         sample = own if data is None else self._read(data, observed=True)
         return own if sample is own or sample.same_cases(own) else sample
+
+    def _against(self, null: Any) -> InSample:
+        sample = self._tested(None)
+        null = null._as_null(None, sample) if isinstance(null, LogitFit) else null
+        return InSample.against(self._estimate, null)
+
+    def _choices(self, data: Any) -> ChoiceData:
+        if data is None:
+            if self._columns is None:
+                raise DataError("A fit from arrays has no table. Pass one with its columns.")
+            data = self._columns.table()
+            if not self._read(data, observed=self._estimate.sample.observed).same_cases(
+                self._estimate.sample
+            ):
+                raise DataError("The training data has changed since the fit. Pass it as `data`.")
+        return with_prior(self._reader.read(data, observed=False, weighted=True), self._prior, data)
 
     def _as_null(self, data: Any, tested: Sample) -> Null:
         sample = self._tested(data)

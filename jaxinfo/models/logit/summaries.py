@@ -14,7 +14,11 @@ _ERRORS = {"hessian": "from the Hessian", "robust": "robust", "cluster": "cluste
 
 
 def logit_summary(
-    reader: ChoiceReader, estimate: Estimate, table: pd.DataFrame, kind: str | None
+    reader: ChoiceReader,
+    estimate: Estimate,
+    table: pd.DataFrame,
+    kind: str | None,
+    criteria: tuple[float, float],
 ) -> Report:
     """The model's facts, then its table of coefficients."""
     sample, coefficients = estimate.sample, estimate.coefficients
@@ -28,6 +32,7 @@ def logit_summary(
     facts["Alternatives"] = alternatives
     if sample.observed:
         facts["Log-likelihood"] = f"{estimate.log_likelihood:,.4f}"
+        facts["AIC, BIC"] = ", ".join(f"{value:,.2f}" for value in criteria)
     facts["Information index I*"] = float(estimate.information.index)
     facts["Equivalent outcomes"] = float(estimate.information.equivalent_outcomes)
     facts["Standard errors"] = _ERRORS[kind or estimate.default_kind]

@@ -1,11 +1,11 @@
 """A fit as JAX arrays, for statistics that users write."""
 
-import functools
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 from jax import Array
 
 from jaxinfo.core.design import Design
@@ -15,37 +15,45 @@ from jaxinfo.models.logit.estimates import Estimate
 
 
 @dataclass(frozen=True)
-class Replicate(Mapping[str, Array]):
+class NamedCoefficients(Mapping[str, Array]):
+    """A vector of coefficients, in the order of `LogitFit.coefficients`, read by name."""
+
+    names: pd.Index
+    vector: Array
+
+    def __getitem__(self, name: str) -> Array:
+        if name not in self.names:
+            raise unknown_name("coefficient", name, self.names)
+        return self.vector[self.names.get_loc(name)]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+
+@dataclass(frozen=True)
+class Replicate(NamedCoefficients):
     """One fit, of the sample or of a replicate. ``fit["gc"]`` is a coefficient.
 
     Attributes:
         design, multipliers: padded and centred, as the functions of `ji.core` take them.
-        vector: the coefficients, in the order of `LogitFit.coefficients`.
         padded_weights: the weights that go with `design`.
     """
 
     _estimate: Estimate
     design: Design
     multipliers: Array
-    vector: Array
     padded_weights: Array
 
     @classmethod
     def of(cls, estimate: Estimate) -> Callable[..., "Replicate"]:
         """Takes the design, multipliers, coefficients and weights of one fit of this model."""
-        return functools.partial(cls, estimate)
-
-    def __getitem__(self, name: str) -> Array:
-        names = self._estimate.coefficients.shown
-        if name not in names:
-            raise unknown_name("coefficient", name, names)
-        return self.vector[names.get_loc(name)]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._estimate.coefficients.shown)
-
-    def __len__(self) -> int:
-        return len(self.vector)
+        names = estimate.coefficients.shown
+        return lambda design, multipliers, vector, weights: cls(
+            names, vector, estimate, design, multipliers, weights
+        )
 
     @property
     def coefficients(self) -> dict[str, Array]:

@@ -16,6 +16,7 @@ from jaxinfo.data.encoding import Encoder
 from jaxinfo.errors import DataError, EstimationError, listing
 from jaxinfo.memory import require_memory
 from jaxinfo.models.feasibility import jointly_unreachable, unreachable_targets
+from jaxinfo.runtime.curvature import independent_columns
 from jaxinfo.runtime.padding import aligned_zeros, padded_size, stack_columns
 
 _PILOT_POINTS = 2**15
@@ -136,12 +137,7 @@ def _independent(support: Design, origin: np.ndarray, order: np.ndarray) -> np.n
     left = np.array(dual_hessian(np.zeros(len(order)), uniform, _ONE_CASE))
     first = support.generic[0, np.argmax(support.log_prior[0])]
     least = 1e-11 * np.diag(left) + (1e-14 * (np.abs(origin) + np.abs(first))) ** 2
-    free = np.zeros(len(order), dtype=bool)
-    for k in order:
-        if left[k, k] > least[k]:
-            free[k] = True
-            left -= np.outer(left[k], left[k] / left[k, k])
-    return free
+    return independent_columns(left, least, order)
 
 
 def _require_targets_met(found: Distribution) -> None:

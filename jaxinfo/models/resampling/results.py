@@ -4,7 +4,7 @@ import warnings
 from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cached_property
-from typing import Protocol, Self, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -53,6 +53,23 @@ class Source(Protocol):
         """The derivative of each statistic in each unit's weight, (S, units)."""
 
 
+@dataclass(frozen=True)
+class _Finished:
+    """What is left of a `Source` whose function, such as a lambda, could not be pickled."""
+
+    binding: Binding
+    statistics: list[tuple[str, float, Kind]]
+
+    def run(self, *_: Any) -> Any:
+        raise DataError("The statistic was lost in pickling. Define it with `def` in a module.")
+
+    influence = run
+
+
+def _is_unpicklable(function: Any) -> bool:
+    return "<" in getattr(function, "__qualname__", "")
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class Bootstrap(Summarised):
     """Replicates of some statistics. Replicate r depends only on the seed, r and the sample."""
@@ -64,6 +81,12 @@ class Bootstrap(Summarised):
 
     def __len__(self) -> int:
         return len(self._codes)
+
+    def __getstate__(self) -> dict[str, Any]:
+        source = self._source
+        if any(map(_is_unpicklable, filter(callable, vars(source).values()))):
+            source = _Finished(source.binding, source.statistics)
+        return vars(self) | {"_source": source}
 
     @cached_property
     def _statistics(self) -> pd.DataFrame:

@@ -1,0 +1,1 @@
+"""What follows from a fitted logit: elasticities, effects, shares and values in money."""

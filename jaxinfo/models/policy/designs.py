@@ -1,0 +1,100 @@
+"""Designs for counterfactuals, and their derivatives in a column of the user's data."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxinfo.core.attributes import Centres
+from jaxinfo.core.design import Design
+from jaxinfo.data.choices import ChoiceData
+from jaxinfo.errors import DataError
+from jaxinfo.memory import require_memory
+from jaxinfo.runtime.padding import pad, padded_cases
+
+_STEP = 1e-6
+
+
+def plain_design(
+    data: ChoiceData, centres: Centres | None, alternatives: pd.Index | None = None
+) -> tuple[Design, np.ndarray]:
+    """Padded, with its weights. Its columns are the slots, or the given alternatives.
+
+    Args:
+        alternatives: for a model with only generic attributes, the columns to lay them out in.
+    """
+    filling, log_prior = (
+        data.filling,
+        np.where(data.filling >= 0, 0 if data.log_prior is None else data.log_prior, -np.inf),
+    )
+    if alternatives is not None:
+        columns = data.slots.alternatives.get_indexer(alternatives)
+        offered = data.slots.spread(filling >= 0)[:, columns] & (columns >= 0)
+        filling = np.where(offered, data.slots.spread(filling)[:, columns], -1)
+        log_prior = np.where(offered, data.slots.spread(log_prior)[:, columns], -np.inf)
+    width = len(data.individual) + filling.shape[1] * (len(data.generic) + len(data.specific))
+    require_memory(len(filling) * width, "The design for these cases", "Pass fewer cases.")
+
+    def stack(columns: list[np.ndarray], rows: Any, shape: tuple[int, ...]) -> np.ndarray:
+        return (
+            np.stack([column[rows] for column in columns], -1) if columns else np.zeros((*shape, 0))
+        )
+
+    generic, specific = (
+        stack(part, filling, filling.shape) for part in (data.generic, data.specific)
+    )
+    individual = stack(data.individual, slice(None), filling.shape[:1])
+    if centres is not None:
+        individual = individual - centres.individual
+        specific = specific - centres.specific if data.specific else specific
+    size, offered = padded_cases(len(filling), width), (filling >= 0)[..., None]
+    parts = (generic * offered, individual, specific * offered, log_prior)
+    return Design(*(pad(part, size, float) for part in parts)), pad(data.sampling.mass, size)
+
+
+def derivative(
+    read: Callable[[pd.DataFrame], ChoiceData],
+    table: pd.DataFrame,
+    name: Hashable,
+    values: np.ndarray,
+    relative: bool,
+) -> ChoiceData:
+    """Every encoded column's derivative in one numeric column, or in its logarithm.
+
+    A formula's transforms are NumPy's, so they are differenced. The steps stay within the
+    column's range, beyond which a spline or a root may have no value.
+    """
+    lowest, highest = np.nanmin(values), np.nanmax(values)
+    typical = np.nanmedian(np.abs(values[values != 0])) if np.any(values) else 1.0
+    step = _STEP * np.where(
+        values != 0, np.minimum(np.abs(values), 1e3 * (highest - lowest) or np.inf), typical
+    )
+    ends = [values - step, values + step]
+    if lowest < highest:
+        ends = [end.clip(lowest, highest) for end in ends]
+
+    def encoded(column: np.ndarray) -> ChoiceData:
+        changed = table.copy(deep=False)
+        changed[name] = column
+        return read(changed)
+
+    below, above = map(encoded, ends)
+    scale = (values if relative else 1) / (ends[1] - ends[0])
+    by_row = scale[above.available_rows]
+    by_case = np.empty(len(above.cases))
+    by_case[above.case_of_row[above.available_rows]] = by_row
+
+    def slopes(part: str, factor: np.ndarray) -> list[np.ndarray]:
+        pairs = list(zip(getattr(below, part), getattr(above, part), strict=True))
+        if lowest < highest and any(np.abs(b - a).max() > 0.1 * np.ptp([a, b]) for a, b in pairs):
+            raise DataError(
+                f"A term jumps at some values of {name!r}, so it has no derivative. "
+                "Compare two scenarios with `shares`."
+            )
+        return [(b - a) * factor for a, b in pairs]
+
+    parts = {"generic": by_row, "individual": by_case, "specific": by_row}
+    changes: Any = {part: slopes(part, factor) for part, factor in parts.items()}
+    return replace(above, **changes)

@@ -1,0 +1,172 @@
+import math
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from scipy import stats
+from scipy.special import logsumexp
+
+import jaxinfo as ji
+from tests.support import LONG, fit_trips, simulate
+
+
+def mean_shares(fit, data, weights=None):
+    return np.average(fit.predict(data), axis=0, weights=weights)
+
+
+@pytest.mark.parametrize(
+    "formula", ["choice ~ np.log(gc) + gc:hinc | hinc | ttme", "choice ~ gc + I(ttme**2) | 0"]
+)
+def test_elasticities_and_effects_are_those_of_the_predictions(trips, formula):
+    formula = formula.replace("| ttme", "| invt")
+    trips = trips.query("choice == 1 or index % 7 > 0").sample(frac=1, random_state=0)
+    fit = fit_trips(trips, formula, weights="wesml_weight")
+    weights = trips.groupby("individual")["wesml_weight"].first()
+    labels, base = fit.predict().columns, mean_shares(fit, trips, weights)
+    step = 1e-5 * (trips["mode"] == "train")
+    for found, change, scale in [
+        (fit.elasticities("gc"), step * trips["gc"], base),
+        (fit.marginal_effects("gc"), step, 1),
+    ]:
+        up, down = (
+            mean_shares(fit, trips.assign(gc=trips["gc"] + s * change), weights) for s in (1, -1)
+        )
+        np.testing.assert_allclose(
+            found.loc["train", "estimate"][labels], (up - down) / 2e-5 / scale, rtol=1e-5
+        )
+
+
+def test_marginal_effects_and_their_errors_match_statsmodels():
+    voters = ji.datasets.anes96().assign(rich=lambda d: np.where(d["income"] > 17, "yes", "no"))
+    formula = "vote ~ selfLR + age + rich"
+    found = ji.fit_logit(formula, voters).marginal_effects().xs(1, level="share").droplevel(1)
+    expected = smf.logit(formula, voters).fit(disp=0).get_margeff(dummy=True)
+    table = found.loc[["rich", "selfLR", "age"]]
+    np.testing.assert_allclose(table["estimate"], expected.margeff, rtol=1e-6)
+    np.testing.assert_allclose(table["standard_error"], expected.margeff_se, rtol=1e-5)
+
+
+def test_a_jump_has_no_derivative(trips):
+    with pytest.raises(ji.DataError, match="jumps"):
+        fit_trips(trips, "choice ~ gc | I(hinc > 30)").marginal_effects("hinc")
+
+
+def test_willingness_to_pay_by_both_methods(trip_fit):
+    b, covariance = trip_fit.coefficients, trip_fit.covariance().loc[["ttme", "gc"], ["ttme", "gc"]]
+    slopes = np.array([-1 / b["gc"], b["ttme"] / b["gc"] ** 2])
+    row = trip_fit.willingness_to_pay("gc").loc["ttme"]
+    assert row["estimate"] == pytest.approx(-b["ttme"] / b["gc"])
+    assert row["standard_error"] == pytest.approx(np.sqrt(slopes @ covariance @ slopes))
+    result = trip_fit.bootstrap(300, statistics=lambda fit: {"worth": -fit["ttme"] / fit["gc"]})
+    found = trip_fit.willingness_to_pay("gc", "ttme", bootstrap=result)
+    np.testing.assert_allclose(found.iloc[0], result.intervals().loc["worth", found.columns])
+
+
+def test_shares_and_surplus_when_an_alternative_goes_and_a_price_rises(trips, trip_fit):
+    scenario = trips.query("mode != 'bus'").assign(gc=lambda d: d["gc"] + 10 * (d["mode"] == "car"))
+    table = trip_fit.shares(scenario)["estimate"].unstack().sort_index(axis=1)
+    np.testing.assert_allclose(table.loc["before"], np.array([58, 30, 59, 63]) / 210)
+    np.testing.assert_allclose(table.loc["after"], mean_shares(trip_fit, scenario))
+    b = trip_fit.coefficients
+
+    def log_sum(data):
+        own = [data["mode"].map(lambda m, n=n: b.get(f"{n}:{m}", 0)) for n in ("Intercept", "hinc")]
+        utility = b["gc"] * data["gc"] + b["ttme"] * data["ttme"] + own[0] + own[1] * data["hinc"]
+        return utility.groupby(data["individual"]).agg(logsumexp).mean()
+
+    expected = (log_sum(trips) - log_sum(scenario)) / b["gc"]
+    assert trip_fit.consumer_surplus(scenario, cost="gc")["estimate"].item() == pytest.approx(
+        expected
+    )
+    dearer = trip_fit.consumer_surplus(trips.assign(gc=trips["gc"] + 3), cost="gc").iloc[0]
+    np.testing.assert_allclose(dearer, [-3, 0, -3, -3], atol=1e-9)
+
+
+def test_a_new_alternative_takes_a_share(trips):
+    fit = fit_trips(trips, "choice ~ gc + ttme | 0")
+    scenario = pd.concat([trips, trips.query("mode == 'bus'").assign(mode="coach")])
+    table = fit.shares(scenario)["estimate"]
+    assert table["before", "coach"] == 0 < table["after", "coach"] == table["after", "bus"]
+
+
+def test_wald_and_likelihood_ratio_tests_and_criteria(trips, trip_fit):
+    voters, formula = ji.datasets.anes96(), "vote ~ selfLR + age + educ"
+    fit, peer = ji.fit_logit(formula, voters), smf.logit(formula, voters).fit(disp=0)
+    assert (fit.aic, fit.bic) == pytest.approx((peer.aic, peer.bic))
+    for ours, theirs in [
+        (["age", "educ"], "age = 0, educ = 0"),
+        ({"selfLR": 1}, "selfLR = 1"),
+        (lambda b: b["age"] - b["educ"], "age = educ"),
+    ]:
+        assert fit.wald_test(ours).p_value == pytest.approx(
+            peer.wald_test(theirs, scalar=True).pvalue
+        )
+    smaller = fit_trips(trips, "choice ~ gc + ttme")
+    ratio = 2 * (trip_fit.log_likelihood - smaller.log_likelihood)
+    assert trip_fit.likelihood_ratio_test(smaller)[:3] == pytest.approx(
+        (ratio, 3, stats.chi2.sf(ratio, 3))
+    )
+    assert trip_fit.wald_test("hinc").degrees_of_freedom == 3
+    with pytest.raises(ji.EstimationError, match="not a special case"):
+        smaller.likelihood_ratio_test(trip_fit)
+
+
+@pytest.mark.parametrize("reference", ["car", "air"])
+def test_hausman_and_mcfadden_against_a_direct_refit(trips, reference):
+    formula = "choice ~ gc + ttme + I(hinc * (mode == 'air'))"
+    whole = fit_trips(trips, formula)
+    fliers = trips.query("mode == 'air' and choice == 1")["individual"]
+    part = fit_trips(
+        trips[(trips["mode"] != "air") & ~trips["individual"].isin(fliers)], "choice ~ gc + ttme"
+    )
+    names = part.coefficients.index
+    change = part.coefficients - whole.coefficients[names]
+    expected = change @ np.linalg.solve(
+        part.covariance() - whole.covariance().loc[names, names], change
+    )
+    found = fit_trips(trips, formula, reference=reference).iia_test("air")
+    assert (found.statistic, found.degrees_of_freedom) == pytest.approx((expected, 4), rel=1e-6)
+
+
+def test_the_robust_test_of_iia_holds_its_size():
+    found = []
+    for seed in range(150):
+        frame = simulate(400, [1.0, -0.5], 4, seed)[0].assign(w=lambda d: 1 + d["case"] % 3)
+        found.append(
+            ji.fit_logit("choice ~ x0 + x1 | 0", frame, **LONG, weights="w").iia_test(0).p_value
+        )
+    assert stats.kstest(found, "uniform").pvalue > 0.01
+
+
+def test_results_survive_pickling(trips):
+    fit = fit_trips(trips, "choice ~ I(gc / math.pi) + scale(ttme) | C(psize > 1)")
+    die = ji.fit_maxent("~ np.log(x)", {"x": [1, 2, 3, 4]}, moments={"np.log(x)": 1})
+    others = [
+        die,
+        fit.information_test(),
+        fit.bootstrap(20, statistics=lambda b: b["Intercept:air"]),
+    ]
+    others += [ji.model_table([fit]), ji.bootstrap(lambda x, w: x @ w, np.arange(9.0), 20)]
+    for result in [fit, fit.bootstrap_importance(20), *others]:
+        assert str(pickle.loads(pickle.dumps(result))) == str(result)
+    again = pickle.loads(pickle.dumps(fit))
+    pd.testing.assert_frame_equal(again.predict(trips[:8]), fit.predict()[:2])
+    pd.testing.assert_frame_equal(again.elasticities("gc"), fit.elasticities("gc"))
+    assert len(pickle.loads(pickle.dumps(fit.bootstrap(20))).extend(5)) == 25
+    assert b"invc" not in pickle.dumps(fit) and math.isfinite(again.aic)
+
+
+def test_the_side_by_side_table_keeps_labels_as_text(trips, trip_fit, tmp_path):
+    odd = fit_trips(trips.replace({"mode": {"bus": "<b>$x_1$[bold]"}}), "choice ~ gc")
+    table = ji.model_table({"=1+1": trip_fit, "odd": odd})
+    assert (
+        "-0.0955***" in str(table) and "(0.0105)" in str(table) and "<b>$x_1$[bold]" in str(table)
+    )
+    assert "&lt;b&gt;" in table.to_html() and "<b>" not in table.to_html()
+    assert r"\textless{}b\textgreater{}\$x\_1\${[}bold]" in table.to_latex()
+    for name in ("t.csv", "t.xlsx"):
+        ji.export_table(table, tmp_path / name)
+    assert pd.read_csv(tmp_path / "t.csv").columns[1] == "'=1+1"
+    assert pd.read_excel(tmp_path / "t.xlsx").columns[1] == "=1+1"
