@@ -1,3 +1,5 @@
+import os
+
 import jax
 import pytest
 
@@ -9,8 +11,12 @@ from tests.support import TRIP_LAYOUT, TRIP_MODEL
 def _share_compiled_code(request):
     """Compiling is most of the suite's time, so its workers and its runs share the results."""
     if cache := getattr(request.config, "cache", None):
-        jax.config.update("jax_compilation_cache_dir", str(cache.mkdir("jax")))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
+        for name, value in [
+            ("jax_compilation_cache_dir", str(cache.mkdir("jax"))),
+            ("jax_persistent_cache_min_compile_time_secs", 0.05),
+        ]:
+            jax.config.update(name, value)
+            os.environ[name.upper()] = str(value)  # for notebooks and other child processes
 
 
 @pytest.fixture

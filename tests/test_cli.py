@@ -32,7 +32,7 @@ def saved(trips, tmp_path):
 
 def test_importing_and_asking_for_help_load_no_jax():
     script = (
-        "import sys, jaxinfo.cli\ntry: jaxinfo.cli.app(['fit', '--help'])\nexcept SystemExit: pass\n"
+        "import sys, jaxinfo.cli; jaxinfo.cli.app(['fit', '--help'], standalone_mode=False); "
         "assert not {'jax', 'pandas', 'numpy'} & set(sys.modules)"
     )
     found = subprocess.run([sys.executable, "-c", script], capture_output=True, cwd=ROOT, text=True)
@@ -79,6 +79,8 @@ def test_files_as_people_save_them_give_the_same_fit(trips, tmp_path, name, save
         (lambda text: text.replace("invc", "gc"), [], "Several columns are named 'gc'"),
         (lambda text: text.replace("air", "avión"), [], "not utf-8"),
         (lambda text: text + "1,air,0,69,59,100,70,35,1,0.14,1\n", [], "repeated within case 1"),
+        (lambda text: text.replace(",70,", ",70,5,", 1), [], "more cells than column names"),
+        (lambda text: text.replace("air", "Air", 1), [], "several ways: 'Air', 'air'"),
         (lambda text: "", [], "empty"),
         (lambda text: text.partition("\n")[0], [], "no rows"),
         (str, ["--panel", "individal"], "Did you mean 'individual'"),
@@ -94,6 +96,13 @@ def test_an_error_is_one_line_and_leaves_the_output_alone(saved, change, extra, 
     assert result.exit_code == 1 and not result.stdout
     assert message in result.stderr and result.stderr.count("\n") == 1
     assert page.read_text() == "earlier" and len(list(saved.parent.iterdir())) == 2
+
+
+def test_points_group_thousands_only_beside_decimal_commas(tmp_path):
+    for other, expected in [("0,5", 1200), ("0.5", 1.2)]:
+        (tmp_path / "t.csv").write_text(f'a;b;code;note\n1.200;{other};007;"x\ny"\n30;1;7;z\n')
+        table = ji.read_table(tmp_path / "t.csv")
+        assert table["a"].tolist() == [expected, 30] and table["code"].tolist() == ["007", "7"]
 
 
 def test_an_input_is_never_overwritten(saved):

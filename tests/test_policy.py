@@ -9,7 +9,7 @@ from scipy import stats
 from scipy.special import logsumexp
 
 import jaxinfo as ji
-from tests.support import LONG, fit_trips, simulate
+from tests.support import LONG, TRIP_LAYOUT, fit_trips, simulate
 
 
 def mean_shares(fit, data, weights=None):
@@ -17,10 +17,9 @@ def mean_shares(fit, data, weights=None):
 
 
 @pytest.mark.parametrize(
-    "formula", ["choice ~ np.log(gc) + gc:hinc | hinc | ttme", "choice ~ gc + I(ttme**2) | 0"]
+    "formula", ["choice ~ np.log(gc) + gc:hinc | hinc | invt", "choice ~ gc + I(ttme**2) | 0"]
 )
 def test_elasticities_and_effects_are_those_of_the_predictions(trips, formula):
-    formula = formula.replace("| ttme", "| invt")
     trips = trips.query("choice == 1 or index % 7 > 0").sample(frac=1, random_state=0)
     fit = fit_trips(trips, formula, weights="wesml_weight")
     weights = trips.groupby("individual")["wesml_weight"].first()
@@ -141,7 +140,9 @@ def test_the_robust_test_of_iia_holds_its_size():
 
 
 def test_results_survive_pickling(trips):
-    fit = fit_trips(trips, "choice ~ I(gc / math.pi) + scale(ttme) | C(psize > 1)")
+    fit = ji.fit_logit(
+        "choice ~ I(gc / math.pi) + scale(ttme) | C(psize > 1)", trips, **TRIP_LAYOUT
+    )
     die = ji.fit_maxent("~ np.log(x)", {"x": [1, 2, 3, 4]}, moments={"np.log(x)": 1})
     others = [
         die,

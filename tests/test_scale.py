@@ -251,7 +251,8 @@ def test_two_hosts_give_the_results_of_one():
         address = f"127.0.0.1:{free.getsockname()[1]}"
     found = children(
         *(
-            f"jax.distributed.initialize({address!r}, 2, {host}, coordinator_bind_address={address!r}, "
+            f"jax.distributed.initialize({address!r}, 2, {host}, "
+            f"coordinator_bind_address={address!r}, "
             "cluster_detection_method='deactivate'); from tests.test_scale import *; "
             f"found = study({rows}, distributed=True)"
             for host, rows in enumerate([slice(0, 21_000), slice(21_000, None)])

@@ -64,7 +64,8 @@ class Findings:
             source = f"data:image/png;base64,{base64.b64encode(picture.getvalue()).decode()}"
             parts.append(f'<h3>{caption}</h3><img alt="{caption}" src="{source}">')
         head = f'<meta charset="utf-8"><title>{html.escape(self.reports[0].heading)}</title>'
-        return f'<!doctype html>\n<html lang="en">{head}<style>{_STYLE}</style>{"".join(parts)}</html>\n'
+        page = f"{head}<style>{_STYLE}</style>{''.join(parts)}"
+        return f'<!doctype html>\n<html lang="en">{page}</html>\n'
 
 
 def _plain(value: Any) -> Any:

@@ -27,7 +27,7 @@ def demo(replicates: int, seed: int) -> Findings:
     )
     about = "gc is generalised cost, ttme is waiting time and hinc is household income."
     title = "How 210 travellers chose between air, train, bus and car (Greene and Hensher 1997)"
-    took = f"All this took {time.perf_counter() - started:.1f} s, nearly all of it to load and compile."
+    took = f"This took {time.perf_counter() - started:.1f} s, mostly to load and compile."
     found.reports = [Report(title, about), *found.reports, Report(took)]
     return found
 
@@ -151,7 +151,6 @@ def balance(
     found = Findings(
         [fit.summary()], {name: getattr(fit, name) for name in names} | {"balance": fit.balance()}
     )
-    # A column that is already named so keeps its values.
     weights = fit.probabilities.rename("balancing_weight")
     found.table = lambda: pd.concat([table, weights], axis=1).reset_index(drop=True)
     if outcome is not None:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -37,7 +38,10 @@ def labels(column: pd.Series, where: Where) -> tuple[np.ndarray, pd.Index]:
     codes, found = pd.factorize(column, sort=categorical or not is_text(column))
     found = pd.Index(np.asarray(found))
     if is_text(found) and len(found):
-        tidy = [(v.strip() or None) if isinstance(v, str) else v for v in found.to_list()]
+        tidy = [
+            (normalize("NFC", v).strip() or None) if isinstance(v, str) else v
+            for v in found.to_list()
+        ]
         merged, found = pd.factorize(pd.Series(tidy, dtype=object), sort=not categorical)
         codes, found = np.append(merged, -1)[codes], pd.Index(found.to_list())
     if codes.min() < 0:

@@ -9,11 +9,19 @@ import duckdb
 import numpy as np
 import pandas as pd
 
-from jaxinfo.errors import DataError
+from jaxinfo.errors import DataError, listing
 
 _HEAD_ROWS = 50
-# R writes NA for a missing number. In a column of text it stays a label.
-_MISSING = "('', 'NA')"
+_TYPES = ("BIGINT", "DOUBLE", "VARCHAR")
+# The narrowest type that holds a column. R writes NA for a missing number, and a code such as
+# 007, or one too long for a float, is not a number.
+_KIND = r"""max(CASE
+    WHEN coalesce({0}, 'NA') = 'NA' THEN 1
+    WHEN TRY_CAST({0} AS DOUBLE) IS NULL OR regexp_matches({0}, '^0\d|_|^\d{{16,}}$') THEN 2
+    WHEN regexp_full_match({0}, '-?\d+') THEN 0
+    ELSE 1 END)"""
+_DECIMAL_COMMAS = r"bool_or(regexp_full_match({0}, '-?[\d.]+,(\d\d?|\d{{4,}})'))"
+_MAYBE_GROUPED = r"bool_and(regexp_full_match({0}, 'NA|-?\d+|-?[1-9]\d{{0,2}}(\.\d{{3}})+'))"
 
 
 def read_table(path: str | os.PathLike, *, encoding: str = "utf-8") -> pd.DataFrame:
@@ -35,6 +43,8 @@ def read_table(path: str | os.PathLike, *, encoding: str = "utf-8") -> pd.DataFr
         reason = " ".join(line.strip() for line in str(error).splitlines()[:3] if line.strip())
         if "encod" in reason or "unicode" in reason.lower():
             reason = f"it is not {encoding} text. Save it as CSV UTF-8, or give its encoding."
+        elif "sniffing" in reason:
+            reason = "its separators, quotes or line ends are not consistent. Save it again as CSV."
         raise DataError(f"Cannot read {path}: {reason[:300]}") from None
     if not len(table):
         raise DataError(f"{path} has no rows of data.")
@@ -77,35 +87,38 @@ def _under_header(cells: pd.DataFrame) -> pd.DataFrame:
 
 
 def _named(body: pd.DataFrame, header: pd.Series) -> pd.DataFrame:
-    """A column with no name holds row numbers or nothing, so it is left out."""
+    """Rows count from 1. A column with no name holds row numbers or nothing, and is left out."""
     names = header.fillna("").astype(str).str.strip().to_numpy()
-    table = body.iloc[:, names != ""].set_axis(names[names != ""], axis=1)
-    return table.set_axis(pd.RangeIndex(1, len(table) + 1))
+    body = body.set_axis(pd.RangeIndex(1, len(body) + 1))
+    beyond = body.iloc[:, np.flatnonzero(names != "")[-1] + 1 :].notna().any(axis=1)
+    if beyond.any():
+        raise DataError(
+            f"There are more cells than column names in data row {listing(body.index[beyond])}. "
+            "Is a separator inside a value, or a name missing?"
+        )
+    return body.iloc[:, names != ""].set_axis(names[names != ""], axis=1)
 
 
 def _delimited(connection: duckdb.DuckDBPyConnection, path: str, encoding: str) -> pd.DataFrame:
-    options = "header = false, all_varchar = true, null_padding = true, comment = '', skip = 0, encoding = ?"
+    """Read every cell as text, find the header, and then convert the columns of numbers."""
     connection.execute(
-        f"CREATE TABLE cells AS SELECT trim(COLUMNS(*)) FROM read_csv(?, {options})",
+        "CREATE TABLE cells AS SELECT nullif(trim(COLUMNS(*), ' \u00a0'), '') FROM read_csv(?, "
+        "header = false, all_varchar = true, null_padding = true, parallel = false, "
+        "comment = '', encoding = ?)",
         [path, encoding],
     )
     head = connection.execute(f"FROM cells LIMIT {_HEAD_ROWS}").df()
-    row, columns = _header_row(head), [f'"{name}"' for name in head]
-    body = f"FROM cells WHERE rowid > {row} AND concat({', '.join(columns)}) != ''"
-    # A code such as 007 is not the number 7.
-    kinds = ", ".join(
-        f"min(CASE WHEN {c} IN {_MISSING} OR {c} IS NULL THEN 3 "
-        f"WHEN TRY_CAST({c} AS DOUBLE) IS NULL OR regexp_matches({c}, '^0\\d|_|^\\d{{16,}}$') THEN 0 "
-        f"WHEN regexp_full_match({c}, '-?\\d{{1,15}}') THEN 2 ELSE 1 END), bool_or({c} IN {_MISSING} OR {c} IS NULL)"
-        for c in columns
-    )
-    found = np.reshape(
-        np.array(connection.execute(f"SELECT {kinds} {body}").fetchone(), float), (-1, 2)
-    )
+    row, columns = _header_row(head), [f"#{place + 1}" for place in range(head.shape[1])]
+    body = f"FROM cells WHERE rowid > {row} AND coalesce({', '.join(columns)}) IS NOT NULL"
+    tests = (test.format(c) for c in columns for test in (_KIND, _DECIMAL_COMMAS, _MAYBE_GROUPED))
+    found = connection.execute(f"SELECT {', '.join(tests)} {body}").fetchall()[0]
+    kinds, commas, grouped = found[::3], any(found[1::3]), found[2::3]
+    # Where other numbers have decimal commas, 1.200 is twelve hundred.
+    columns = [
+        f"replace({c}, '.', '')" if commas and g else c
+        for c, g in zip(columns, grouped, strict=True)
+    ]
     typed = (
-        f"TRY_CAST({c} AS {'BIGINT' if kind == 2 and not gaps else 'DOUBLE'})"
-        if kind
-        else f"nullif({c}, '')"
-        for c, (kind, gaps) in zip(columns, found, strict=True)
+        f"TRY_CAST({c} AS {_TYPES[kind or 0]})" for c, kind in zip(columns, kinds, strict=True)
     )
     return _named(connection.execute(f"SELECT {', '.join(typed)} {body}").df(), head.iloc[row])

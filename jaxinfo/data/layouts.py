@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -142,6 +143,7 @@ class LongLayout:
         self._everywhere = naming("case", cases, self.case_of_row)
         codes, self.alternatives = cells.labels(frame.column(alternative), self._everywhere)
         self._refuse_repeats(codes, alternative)
+        self._refuse_respellings(codes, alternative)
         self.available_rows: np.ndarray | slice = slice(None)
         if available is not None:
             self.available_rows = np.flatnonzero(
@@ -226,6 +228,19 @@ class LongLayout:
                 f"An alternative is repeated within {self._everywhere(repeats)}, such as "
                 f"{example} in column {alternative!r}. "
                 "`case` must identify one choice; name the person with `panel`."
+            )
+
+    def _refuse_respellings(self, codes: np.ndarray, alternative: Hashable) -> None:
+        """Labels such as "Air" and "air" are two alternatives only if some case offers both."""
+        if not cells.is_text(self.alternatives):
+            return
+        keys = [normalize("NFKC", str(label)).casefold().rstrip(".") for label in self.alternatives]
+        alike = pd.factorize(pd.Index(keys))[0]
+        repeated = np.flatnonzero(np.bincount(alike)[alike] > 1)
+        if len(repeated) and pd.Index(self.case_of_row * len(keys) + alike[codes]).is_unique:
+            raise DataError(
+                f"Column {alternative!r} spells one alternative in several ways: "
+                f"{listing(self.alternatives[repeated].to_list())}. Use one spelling."
             )
 
     def _by_row(self, name: Hashable) -> pd.Series:

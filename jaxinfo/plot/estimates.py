@@ -21,6 +21,7 @@ from jaxinfo.plot.drawing import (
 from jaxinfo.runtime.precision import in_float64
 
 _MOST_CURVES = 8
+_FEWEST_JOINED = 5
 _NOT_COEFFICIENTS = ["information_index", "usefulness"]
 
 
@@ -30,11 +31,14 @@ def coefficients(
     """Estimates and intervals, of a fit, a bootstrap, or any table with such columns.
 
     Args:
-        names: the rows to show, if their scales differ too much to show together.
+        names: the rows to show; by default all but the constants, which would dwarf the rest.
     """
     table = result.table(level=level) if isinstance(result, LogitFit) else result
     if hasattr(result, "intervals"):
         table = result.intervals(level).drop(_NOT_COEFFICIENTS * (names is None), errors="ignore")
+    slopes = ~table.index.map(str).str.startswith("Intercept")
+    if names is None and slopes.any():
+        table = table[slopes]
     for name in names or ():
         if name not in table.index:
             raise unknown_name("coefficient", name, table.index)
@@ -102,7 +106,8 @@ def calibration(
         group = np.minimum((p * bins).astype(int), bins - 1)
         total, predicted, found = (np.bincount(group, mass * v, bins) for v in (1, p, hits))
         x, y = (sums[total > 0] / total[total > 0] for sums in (predicted, found))
-        lines += ax.plot(x, y, linewidth=0.8, marker=".")
+        joined = total[total > 0] >= _FEWEST_JOINED
+        lines += ax.plot(x[joined], y[joined], linewidth=0.8, marker=".")
         ax.scatter(
             x,
             y,

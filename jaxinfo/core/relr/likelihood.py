@@ -22,6 +22,7 @@ class RelrProblem(NamedTuple):
         active: (M,) which are in the model.
         outcomes: (n,) classes from 0, in order.
         offsets: (n,) added to each case's logit.
+        looseness: divides the expected errors, which frees the coefficients. Rice's model has 1.
     """
 
     values: Any
@@ -33,13 +34,14 @@ class RelrProblem(NamedTuple):
     active: Any
     outcomes: Any
     offsets: Any
+    looseness: Any = 1.0
 
     @property
     def effects(self) -> Array:
         """t/Ω, with Ω = 2 Σ|t|: the reciprocals of the expected errors, which stay finite."""
         t = jnp.where(self.active, self.t, 0)
         total = 2 * jnp.abs(t).sum()
-        return t / jnp.where(total > 0, total, 1)
+        return self.looseness * t / jnp.where(total > 0, total, 1)
 
     def scores(self, coefficients: Array) -> Array:
         """x·β for the standardised features, (n,), without the offsets."""

@@ -30,6 +30,8 @@ SELECTIONS = ("averaged", "explicit", "implicit")
 # The share of the features that each step of a path keeps.
 _KEPT = {"averaged": 0.75, "explicit": 0.9, "implicit": 0.9}
 _PATH_TOLERANCE = 1e-2
+# With more than a few dozen cases, Rice's errors hold correlated features too close to their t.
+_CASES_PER_LOOSENESS, _MOST_LOOSENESS = 50, 8
 
 
 class Recipe(NamedTuple):
@@ -74,6 +76,7 @@ class Model(NamedTuple):
     """A fit of M features.
 
     Attributes:
+        effects: the reciprocals of the expected errors, before any selection.
         thresholds: for the population's shares, even if training was balanced.
         path: its first `steps` rows are used, and row `best` is the one selected.
         indices: Soofi's I* and Hauser's U² on these cases, against equal chances.
@@ -84,6 +87,7 @@ class Model(NamedTuple):
     centres: Any
     inverse_scales: Any
     t: Any
+    effects: Any
     observation_log_likelihood: Any
     path: Step
     steps: Any
@@ -139,6 +143,9 @@ def fit_features(
     values, observed, even = _features(cases.inputs, chosen)
     known: Any = {"even": even, "observed": observed, "offsets": cases.offsets}
     problem = make_relr_problem(values, cases.outcomes, training, **known, classes=classes)
+    if recipe.selection == "averaged":
+        looseness = jnp.clip(training.sum() / _CASES_PER_LOOSENESS, 1, _MOST_LOOSENESS)
+        problem = problem._replace(looseness=looseness)
     path, steps = _walk(problem, training, recipe, dense, start, tolerance)
     used = jnp.arange(len(path.status)) < steps
     score = path.observation_log_likelihood
@@ -161,7 +168,7 @@ def fit_features(
     left = entropy(jnp.exp(class_log_probabilities(thresholds, logits))) @ weights
     loss = -observation_log_likelihood(thresholds, logits, cases.outcomes, weights)
     indices = 1 - jnp.stack([left, loss]) / (weights.sum() * jnp.log(classes))
-    standard = (problem.centres, problem.inverse_scales, problem.t)
+    standard = (problem.centres, problem.inverse_scales, problem.t, problem.effects)
     status = jnp.max(path.status, where=used, initial=0)
     return Model(
         coefficients, thresholds, *standard, likelihood, path, steps, best, indices, status

@@ -89,8 +89,10 @@ class RelrFit(Summarised):
 
     @property
     def expected_errors(self) -> pd.Series:
-        """u = Ω/t, where Ω = 2 Σ|t|."""
-        return (2 * self.t_values.abs().sum() / self.t_values).rename("expected_error")
+        """u = Ω/t, where Ω = 2 Σ|t|. The averaged model divides them by up to 8."""
+        model = self._trained.model
+        effects = pd.Series(model.effects[self._kept], self._names, name="expected_error")
+        return effects.abs().sum() / (np.abs(model.effects).sum() or 1) / effects
 
     @property
     def error_probabilities(self) -> pd.DataFrame:
