@@ -105,6 +105,11 @@ def test_points_group_thousands_only_beside_decimal_commas(tmp_path):
         assert table["a"].tolist() == [expected, 30] and table["code"].tolist() == ["007", "7"]
 
 
+def test_rs_missing_value_is_no_category(tmp_path):
+    (tmp_path / "t.csv").write_text('x,region\n1,NA\n2,"NA"\n3,EU\n')
+    assert ji.read_table(tmp_path / "t.csv")["region"].isna().tolist() == [True, False, False]
+
+
 def test_an_input_is_never_overwritten(saved):
     assert "overwrite" in run("fit", saved, TRIP_MODEL, *LAYOUT, "--output", saved).stderr
 

@@ -254,3 +254,24 @@ def test_vasicek():
     assert np.mean(m.vasicek_test(skewed, "exponential").p_value < 0.05) < 0.08
     with pytest.raises(ji.DataError, match="ties"):
         m.vasicek_entropy(np.arange(100) % 2)
+
+
+@pytest.mark.parametrize(
+    ("function", "arguments", "message"),
+    [
+        (m.kl_divergence, ([0.5, 0.5], [1.0]), "same number"),
+        (m.kl_divergence, (pd.Series([0.9, 0.1]), pd.Series([0.1, 0.9], [1, 0])), "Align"),
+        (m.label_entropy, ([1, 2], [0.5, 0.5]), "counts"),
+        (m.observed_binomial_information, (m.Beta(1, 1), 5, 3), "not defined"),
+        (m.linear_model_information, (np.ones((3, 2)), -np.eye(2)), "not defined"),
+        (m.linear_model_information, (np.ones((3, 2)), np.eye(3)), "do not fit"),
+        (m.differential_entropy, (stats.norm.logpdf,), "jax.numpy"),
+    ],
+)
+def test_wrong_arguments_are_named(function, arguments, message):
+    with pytest.raises(ji.DataError, match=message):
+        function(*arguments)
+
+
+def test_a_divergent_integral_is_infinite():
+    assert m.differential_divergence(densities.cauchy.logpdf, densities.norm.logpdf) == np.inf

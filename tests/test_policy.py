@@ -171,3 +171,30 @@ def test_the_side_by_side_table_keeps_labels_as_text(trips, trip_fit, tmp_path):
         ji.export_table(table, tmp_path / name)
     assert pd.read_csv(tmp_path / "t.csv").columns[1] == "'=1+1"
     assert pd.read_excel(tmp_path / "t.xlsx").columns[1] == "=1+1"
+
+
+@pytest.mark.parametrize("terms", ["gc + gc:hinc", "gc + I(gc**2)", "np.log(gc)"])
+def test_money_needs_a_linear_cost(trips, terms):
+    with pytest.raises(ji.DataError, match="once, and linearly"):
+        fit_trips(trips, f"choice ~ {terms}").consumer_surplus(trips, cost=terms.split()[0])
+
+
+def test_surplus_ignores_a_scenarios_own_weights(trips):
+    fit = fit_trips(trips, "choice ~ I(gc / 10) + ttme", weights="wesml_weight")
+    found = fit.consumer_surplus(trips.assign(wesml_weight=trips["hinc"]), cost="I(gc / 10)")
+    assert found["estimate"].item() == pytest.approx(0, abs=1e-12)
+
+
+def test_derivatives_at_zero(trips):
+    fit = fit_trips(trips.assign(wait=trips["ttme"] * 1e4), "choice ~ gc + np.log1p(wait) | 0")
+    p = fit.predict()["car"]  # nobody waits for a car
+    found = fit.marginal_effects("wait").loc[("car", "car"), "estimate"]
+    assert found == pytest.approx((p * (1 - p)).mean() * fit.coefficients.iloc[1], rel=1e-5)
+    with pytest.raises(ji.DataError, match="no finite derivative"):
+        fit_trips(trips, "choice ~ gc + np.sqrt(ttme)").marginal_effects("ttme")
+
+
+@pytest.mark.parametrize("term", ["I(gc - gc.mean())", "I(gc / gc.std())", "gc.rank()"])
+def test_a_term_of_the_whole_column_is_not_recomputed_on_new_data(trips, term):
+    with pytest.raises(ji.DataError, match="whole column"):
+        fit_trips(trips, f"choice ~ {term} + ttme").predict(trips[:8])

@@ -1,9 +1,18 @@
 """Every workload, by name."""
 
-from benchmarks.workloads import bootstraps, fits, measures, others, scale
+from benchmarks.workloads import (
+    balancing,
+    bootstraps,
+    fits,
+    inference,
+    measures,
+    practice,
+    relr,
+    scale,
+)
 
 WORKLOADS = {
     workload.name: workload
-    for module in (bootstraps, fits, others, measures, scale)
+    for module in (bootstraps, fits, balancing, inference, relr, measures, practice, scale)
     for workload in module.WORKLOADS
 }

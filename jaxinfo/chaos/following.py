@@ -53,6 +53,7 @@ def follow(
     settings = [xp.broadcast_to(setting, batch).ravel() for setting in settings]
     function = ByContent.of(f, x0[0], *(setting[0] for setting in settings))
     run = functools.partial(_run, kernel, function, counts)
+    found: Any
     found, stuck, lost = run(False, x0, settings)
     if is_concrete(found):
         found = _repaired(np.array(found), np.asarray(stuck), np.asarray(lost), run, x0, settings)
@@ -108,7 +109,7 @@ def _run(
                 raise DataError(f"The map takes a state of shape {x.shape} to {moved.shape}.")
             # Shrinking toward zero keeps a state within [0, 1].
             return (
-                moved * (1 - _DITHER * uniforms(np.uint64(1), jnp.asarray(t)))
+                moved * (1 - _DITHER * uniforms(jnp.uint64(1), jnp.asarray(t)))
                 if dithered
                 else moved
             )

@@ -49,7 +49,9 @@ class Findings:
         """Write the files that were asked for."""
         content = self._as_html() if page else ""
         if table:
-            export_table(self.table(), table)
+            rows = self.table()
+            numbered = rows.index.name is None and rows.index[0] == 1
+            export_table(rows.rename_axis("row") if numbered else rows, table)
         if page:
             write_whole(page, content.encode())
 

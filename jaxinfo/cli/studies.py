@@ -81,7 +81,7 @@ def predictions(
 ) -> Findings:
     """`jaxinfo test`."""
     frame = Frame(table)
-    chosen = frame.column(choice).map(str, na_action="ignore").to_numpy()
+    chosen = frame.column(choice).convert_dtypes().map(str, na_action="ignore").to_numpy()
     if labels is None:
         pattern = re.compile(re.escape(template).replace(r"\{alt\}", "(.+)", 1))
         others = [name for name in frame.names if name != choice and name not in roles.values()]

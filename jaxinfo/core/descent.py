@@ -28,7 +28,7 @@ class Point(NamedTuple):
     value: Any
     gradient: Any
     done: Any
-    hints: dict[str, Array]
+    hints: dict[str, Any]
     notes: Any
 
 

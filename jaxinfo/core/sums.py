@@ -29,11 +29,8 @@ def slope(problem: Problem, weights: Array, at: Array, step: Array) -> tuple[Arr
 def reach(problem: Problem, weights: Array, at: Array, step: Array) -> tuple[Array, ...]:
     """How many cases have utilities that `step` moves apart by more than 1."""
     change, offered = utilities(step, problem.design), jnp.isfinite(problem.design.log_prior)
-    extremes = [
-        extreme(jnp.where(offered, change, fill), axis=1)
-        for extreme, fill in [(jnp.max, -jnp.inf), (jnp.min, jnp.inf)]
-    ]
-    return (jnp.sum(~(extremes[0] - extremes[1] <= 1) & (weights > 0)),)
+    highest, lowest = jnp.where(offered, change, -jnp.inf), jnp.where(offered, change, jnp.inf)
+    return (jnp.sum(~(highest.max(axis=1) - lowest.min(axis=1) <= 1) & (weights > 0)),)
 
 
 def curvature(problem: Problem, weights: Array, at: Array, step: Array) -> tuple[Array, ...]:

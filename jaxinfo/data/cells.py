@@ -118,7 +118,7 @@ def _parse_numbers(found: pd.Index, name: object) -> np.ndarray:
     best = min([plain, *readings], key=lambda reading: np.isnan(reading).sum())
     raise DataError(
         f"Column {name!r} holds text that is not a number: {listing(text[np.isnan(best)])}. "
-        f"Correct those cells, or write C({name}) in the formula if it is a category."
+        f"Correct those cells, or declare it a category, as with C({name}) in a formula."
     )
 
 

@@ -7,6 +7,7 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -54,6 +55,7 @@ class Encoder:
         numeric: for each variable, whether it is read as numbers.
         spec: formulaic's record of levels and transforms. None if every term is a plain
             numeric column, which is used as it is.
+        witness: one training row's variables and columns, to check that a row encodes alone.
     """
 
     names: tuple[str, ...]
@@ -61,9 +63,33 @@ class Encoder:
     numeric: Mapping[str, bool]
     spec: ModelSpec | None
     context: Mapping[str, Any]
+    witness: tuple[dict[str, Any], dict[str, float]] | None = None
+
+    @cached_property
+    def _whole_column_terms(self) -> list[str]:
+        """Those such as I(x - x.mean()), whose value in a row depends on the other rows."""
+        if self.spec is None or self.witness is None:
+            return []
+        variables, expected = self.witness
+        try:
+            alone = _materialise(self.spec, variables, Rows(1, [], pd.Series, str), self.context)[1]
+        except DataError:
+            return [
+                factor.expr for factor in _factors(self.spec.formula) if names_in(factor).computed
+            ]
+        return [
+            name
+            for name, value in expected.items()
+            if not np.isclose(alone[name], value, 1e-7, 1e-12)
+        ]
 
     def encode(self, rows: Rows) -> list[np.ndarray]:
         """The columns for new data."""
+        if self._whole_column_terms:
+            raise DataError(
+                f"{listing(self._whole_column_terms)} uses the whole column, so it would mean "
+                "something else in other data. Use center() or scale(), or make it a column first."
+            )
         factors = _factors(self.spec.formula if self.spec else [])
         variables = _read_variables(rows, self.numeric, factors, self.numeric)
         made = _materialise(self.spec, variables, rows, self.context)[1] if self.spec else {}
@@ -109,7 +135,16 @@ def fit_encoder(
     names, terms = tuple(name for name, _ in named), tuple(term for _, term in named)
     require_distinct([*names, *([INTERCEPT] if INTERCEPT in variables else [])])
     numeric = {name: isinstance(values, np.ndarray) for name, values in variables.items()}
-    encoder = Encoder(names, terms, numeric, spec, context)
+    witness = None
+    if any(names_in(factor).computed for factor in factors):
+        # The first row may be an extreme, if the data is sorted.
+        row = slice(rows.count // 3, rows.count // 3 + 1)
+        one_row = {
+            k: v[row].copy() if numeric[k] else v.iloc[row].reset_index(drop=True).copy()
+            for k, v in variables.items()
+        }
+        witness = one_row, {name: column[row].item() for name, column in made.items()}
+    encoder = Encoder(names, terms, numeric, spec, context, witness)
     return encoder, _in_order(names, made, variables, rows)
 
 

@@ -13,8 +13,8 @@ from jaxinfo.errors import DataError, listing
 
 _HEAD_ROWS = 50
 _TYPES = ("BIGINT", "DOUBLE", "VARCHAR")
-# The narrowest type that holds a column. R writes NA for a missing number, and a code such as
-# 007, or one too long for a float, is not a number.
+# The narrowest type that holds a column. A code such as 007, or one too long for a float, is not
+# a number.
 _KIND = r"""max(CASE
     WHEN coalesce({0}, 'NA') = 'NA' THEN 1
     WHEN TRY_CAST({0} AS DOUBLE) IS NULL OR regexp_matches({0}, '^0\d|_|^\d{{16,}}$') THEN 2
@@ -46,6 +46,8 @@ def read_table(path: str | os.PathLike, *, encoding: str = "utf-8") -> pd.DataFr
         elif "sniffing" in reason:
             reason = "its separators, quotes or line ends are not consistent. Save it again as CSV."
         raise DataError(f"Cannot read {path}: {reason[:300]}") from None
+    if table.shape[1] == 1 and str(table.columns[0]).count(" ") > 1:
+        raise DataError(f"{path} has one column. Separate values with commas, semicolons or tabs.")
     if not len(table):
         raise DataError(f"{path} has no rows of data.")
     return table
@@ -104,7 +106,7 @@ def _delimited(connection: duckdb.DuckDBPyConnection, path: str, encoding: str) 
     connection.execute(
         "CREATE TABLE cells AS SELECT nullif(trim(COLUMNS(*), ' \u00a0'), '') FROM read_csv(?, "
         "header = false, all_varchar = true, null_padding = true, parallel = false, "
-        "comment = '', encoding = ?)",
+        "comment = '', nullstr = ['', 'NA'], allow_quoted_nulls = false, encoding = ?)",
         [path, encoding],
     )
     head = connection.execute(f"FROM cells LIMIT {_HEAD_ROWS}").df()

@@ -39,6 +39,8 @@ class Frame:
             if not isinstance(data, nw.DataFrame):
                 raise DataError(
                     f"Expected a pandas, polars or Arrow table, not {type(native).__name__}."
+                    + " Wrap arrays in ji.Arrays for a fit from fit_arrays."
+                    * hasattr(native, "ndim")
                 )
         elif any(name is not None and name not in data for name in data.index.names):
             # Ids are often kept in the index.

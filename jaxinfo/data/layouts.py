@@ -74,13 +74,13 @@ class Slots:
 
 
 def position_of(label: Hashable, alternatives: pd.Index) -> int:
-    """Where the reference stands among the alternatives. 1 and "1" name the same one."""
+    """Where a label stands among the alternatives. 1 and "1" name the same one."""
     labels = alternatives.to_list()
     if label in labels:
         return labels.index(label)
     if str(label) in (texts := list(map(str, labels))):
         return texts.index(str(label))
-    raise unknown_name("reference alternative", label, labels)
+    raise unknown_name("alternative", label, labels)
 
 
 def recode(found: pd.Index, known: pd.Index, fault: str) -> np.ndarray:

@@ -36,7 +36,7 @@ def parquet_array(
     try:
         with (
             connect() as connection,
-            tempfile.TemporaryFile(dir=directory) as file,
+            tempfile.TemporaryFile(dir=str(directory) if directory else None) as file,
         ):
             connection.execute("SET threads = 1")  # more would each hold a row group
             table = connection.read_parquet(os.fspath(path))
@@ -52,7 +52,7 @@ def parquet_array(
             file.flush()
             if not file.tell():
                 raise DataError(f"{path} has no rows.")
-            values = np.memmap(file, np.float64, "r").reshape(-1, len(names))
+            values: np.ndarray = np.memmap(file, np.float64, "r").reshape(-1, len(names))
     except duckdb.Error as error:
         raise DataError(f"Cannot read {path}: {str(error).splitlines()[0]}") from None
     if alternatives is not None:

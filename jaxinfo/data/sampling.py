@@ -94,7 +94,7 @@ class Sampling:
         weighted = (terms * weights[run, None] for run, terms in runs_of(blocks))
         return functools.reduce(np.add, (terms.T @ terms for terms in weighted))
 
-    def third_moment(self, terms: np.ndarray) -> float:
+    def third_moment(self, terms: Any) -> float:
         """Σ (t − mean t)³ over the independent units' weighted totals t of one term."""
         totals, counts = terms * self.relative_weights, self.counts
         if self.panel is not None:

@@ -44,13 +44,24 @@ def measure(*, static: Sequence[str] = (), **axes: int) -> Callable[[Callable], 
             for name, count in axes.items():
                 if np.ndim(arrays[name]) < count:
                     raise DataError(f"`{name}` must have at least {count} axes.")
-            result, valid = checked(**arrays)
+            if "q" in axes:
+                _require_same_outcomes(given["p"], given["q"])
+            try:
+                result, valid = checked(**arrays)
+            except (TypeError, ValueError) as error:
+                reason = str(error).splitlines()[0]
+                raise DataError(
+                    f"The arguments of {function.__name__} do not fit: {reason}"
+                ) from error
             for name in axes:
                 require(
                     valid[name],
                     f"`{name}` must be probabilities: zero or more, and summing to 1 over its last "
                     f"{f'{axes[name]} axes' if axes[name] > 1 else 'axis'}.",
                 )
+            if is_concrete(result):
+                defined = not any(np.isnan(part).any() for part in jax.tree.leaves(result))
+                require(defined, f"{function.__name__} is not defined for these arguments.")
             return result
 
         return call
@@ -81,6 +92,15 @@ def require(holds: Any, message: str) -> None:
 def in_base(nats: Any, base: Any) -> Any:
     """From nats to another unit, such as bits for a base of 2."""
     return nats if base is None else nats / jnp.log(base).astype(jnp.result_type(nats))
+
+
+def _require_same_outcomes(p: Any, q: Any) -> None:
+    if np.shape(as_arrays(p))[-1] != np.shape(as_arrays(q))[-1]:
+        raise DataError("`p` and `q` must have the same number of outcomes.")
+    if hasattr(p, "axes") and hasattr(q, "axes") and not p.axes[-1].equals(q.axes[-1]):
+        raise DataError(
+            "`p` and `q` label their outcomes differently. Align them, as with reindex."
+        )
 
 
 def _is_distribution(p: Array, axes: int) -> Array:

@@ -70,7 +70,7 @@ def _best_input(channel: Array, tolerance: float) -> Array:
         return jnp.where(going, moved / moved.sum(), p), slack, going, count + 1
 
     even = jnp.full_like(noise, 1 / len(noise))
-    start = (even, jnp.full_like(noise, 0.3), jnp.array(True), jnp.int32(0))
+    start: tuple[Array, ...] = (even, jnp.full_like(noise, 0.3), jnp.array(True), jnp.int32(0))
     return jax.lax.while_loop(lambda s: s[2] & (s[3] < _MAX_STEPS), step, start)[0]
 
 

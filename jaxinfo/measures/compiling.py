@@ -12,6 +12,8 @@ import jax
 import numpy as np
 from jax.extend.core import get_opaque_trace_state
 
+from jaxinfo.errors import DataError
+
 R = TypeVar("R")
 
 # XLA leaves AVX-512 unused by default, and splits its code into more parts than compile quickly.
@@ -93,7 +95,14 @@ class ByContent:
         """For arguments like these."""
         if _inside_a_trace():
             return cls(function, object())
-        return cls(function, jax.jit(lambda *args: function(*args)).lower(*example).as_text())
+        try:
+            return cls(function, jax.jit(lambda *args: function(*args)).lower(*example).as_text())
+        except (TypeError, IndexError) as error:
+            reason = str(error).splitlines()[0].rstrip(".")
+            raise DataError(
+                f"JAX cannot trace the function: {reason}. Check its arguments, and write it with "
+                "jax.numpy, using jnp.where in place of `if`."
+            ) from error
 
     def __call__(self, *args: Any) -> Any:
         return self.function(*args)

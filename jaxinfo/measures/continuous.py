@@ -86,6 +86,8 @@ def _of_densities(densities: tuple[Any, ...], base: float | None, interval: tupl
         found, total = _by_quadrature(functions, interval, base)
         require(_is_one(total), _NOT_A_DENSITY)
         return found
+    if not hasattr(densities[0], "_entropy"):
+        raise DataError("Give one of the families of ji.measures, or a JAX log-density function.")
     found, valid = _in_closed_form(tuple(map(as_arrays, densities)), base)
     require(valid, "Scales, rates and shapes must be positive, and a covariance positive definite.")
     return found
@@ -102,7 +104,11 @@ def _in_closed_form(families: tuple[Any, ...], base: float | None) -> tuple[Arra
 def _by_quadrature(functions: tuple, interval: tuple, base: float | None) -> tuple[Array, Array]:
     points, mass = discretise(functions[0], *interval)
     own, *others = (jax.vmap(function)(points) for function in functions)
-    found = mean_under(mass, own - others[0] if others else -own) / mass.sum()
+    values = own - others[0] if others else -own
+    found = mean_under(mass, values) / mass.sum()
+    # If the farthest nodes still count, the integral diverges.
+    far = jax.lax.stop_gradient(mean_under(jnp.where(mass < 1e-30, mass, 0), jnp.abs(values)))
+    found = jnp.where(far > 1e-4, jnp.inf, found)
     return jnp.where(_is_one(mass.sum()), in_base(found, base), jnp.nan), mass.sum()
 
 

@@ -37,7 +37,7 @@ class MultivariateNormal(NamedTuple):
     covariance: Any
 
     def _valid(self) -> Array:
-        return jnp.isfinite(self._entropy())
+        return jnp.isfinite(self._entropy()) & jnp.allclose(self.covariance, self.covariance.mT)
 
     def _entropy(self) -> Array:
         pivots = jnp.diagonal(jnp.linalg.cholesky(self.covariance), axis1=-2, axis2=-1)

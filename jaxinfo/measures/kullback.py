@@ -30,7 +30,7 @@ def information_loss(p: Array, q: Array, statistic: Array, base: float | None = 
     """The discrimination lost by seeing only a statistic. It is zero if that is sufficient.
 
     Args:
-        statistic: its value at each outcome.
+        statistic: a number for each outcome.
 
     >>> first, second = [0.25, 0.25, 0.25, 0.25], [0.04, 0.16, 0.16, 0.64]  # two tosses
     >>> float(information_loss(first, second, [0, 1, 1, 2]))  # the number of heads

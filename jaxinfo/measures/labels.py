@@ -54,7 +54,8 @@ def _estimate(columns: tuple, weights: Any, base: float | None, corrected: bool)
     if weights is not None and is_concrete(weights):
         weights = np.asarray(weights, dtype=float)
         require(
-            (weights >= 0).all() & (weights.sum(-1) > 0), "Weights must be counts, not all zero."
+            (weights >= 0).all() & (weights.sum(-1) > 1.5 * corrected),
+            "Weights must be counts of cases.",
         )
     columns = tuple(_codes(np.asarray(c)) if is_concrete(c) else c for c in columns)
     if is_concrete((columns, weights)) and max(map(np.ndim, (*columns, weights))) == 1:

@@ -39,12 +39,14 @@ def observed_binomial_information(
 ) -> Array:
     """H(prior) − H(posterior) of a probability with a `Beta` prior."""
     posterior = Beta(prior.a + successes, prior.b + trials - successes)
-    return in_base(prior._entropy() - posterior._entropy(), base)
+    valid = prior._valid() & (successes >= 0) & (successes <= trials)
+    return jnp.where(valid, in_base(prior._entropy() - posterior._entropy(), base), jnp.nan)
 
 
 @measure(static=["trials"])
 def expected_binomial_information(prior: Beta, trials: int, base: float | None = None) -> Array:
     """The mean of `observed_binomial_information` over the beta-binomial outcomes."""
+    require_count(trials, "trials", least=0)
     prior, k = Beta(prior.a[..., None], prior.b[..., None]), jnp.arange(trials + 1.0)
     posterior = Beta(prior.a + k, prior.b + trials - k)
     ways = gammaln(trials + 1.0) - gammaln(k + 1) - gammaln(trials - k + 1)
@@ -60,10 +62,10 @@ def linear_model_information(
 
     The posterior's covariance does not depend on y, so this is both observed and expected.
     """
-    gain = prior_covariance @ design.mT @ design / jnp.asarray(noise_scale)[..., None, None] ** 2
-    return in_base(
-        jnp.linalg.slogdet(jnp.eye(gain.shape[-1], dtype=gain.dtype) + gain)[1] / 2, base
-    )
+    root = design @ jnp.linalg.cholesky(prior_covariance * 1.0)
+    gain = root.mT @ root / jnp.asarray(noise_scale)[..., None, None] ** 2
+    pivots = jnp.linalg.cholesky(jnp.eye(gain.shape[-1], dtype=gain.dtype) + gain)
+    return in_base(jnp.log(jnp.diagonal(pivots, axis1=-2, axis2=-1)).sum(axis=-1), base)
 
 
 class SimulatedInformation(NamedTuple):

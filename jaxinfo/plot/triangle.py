@@ -32,7 +32,8 @@ def simplex(
     first, second = np.triu_indices(_GRID + 1)
     grid = np.column_stack([first, second - first, _GRID - second]) / _GRID
     heights = entropy(grid) if prior is None else kl_divergence(grid, _three(prior, "prior"))
-    filled = ax.tricontourf(*(grid @ _CORNERS).T, np.asarray(heights), levels=14, cmap="Blues")
+    across, up = (grid @ _CORNERS).T
+    filled = ax.tricontourf(across, up, np.asarray(heights), levels=14, cmap="Blues")
     ax.figure.colorbar(
         filled,
         ax=ax,
@@ -70,7 +71,7 @@ def path_information(
     for p, style in [
         (path, {"color": ACCENT, "label": "the ME distribution of each mean"}),
         (
-            np.linspace(*_ends(x, mean), 60),
+            np.linspace([1, 0], [0, 1], 60) @ _ends(x, mean),
             {"color": MAIN, "label": f"all with a mean of {mean:g}"},
         ),
         (best, {"color": "black", "marker": "o"}),

@@ -178,7 +178,7 @@ class _Dual:
             if not frame.regular:
                 status = Status.SEPARATED if began_regular else Status.SINGULAR
                 break
-            began_regular, length = True, np.linalg.norm(frame.into(gradient))
+            began_regular, length = True, float(np.linalg.norm(frame.into(gradient)))
             step = -frame.out(frame.into(gradient))
             if length < 3 * self.close and self.is_last(step, length):
                 moved = (value + gradient @ step / 2, gradient + hessian @ step, hessian)
@@ -201,7 +201,7 @@ class _Dual:
         """None if conjugate gradients cannot confirm the optimum; the Hessian must then decide."""
         for close in (0.03, 0.1 * self.close):
             value, gradient, *curvatures = self.evaluate(sums.diagonal, at, self.early)
-            frame = rough_frame(*curvatures, self.free, self.passes.store.generic_count)
+            frame = rough_frame(curvatures, self.free, self.passes.store.generic_count)
             if not frame.regular:
                 return None
             at = self.approach(at, frame, close, _MAX_PASSES // 2, (value, gradient))

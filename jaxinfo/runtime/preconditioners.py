@@ -30,10 +30,9 @@ def dense_frame(hessian: np.ndarray, free: np.ndarray) -> Frame:
     return Frame(basis.__matmul__, basis.__rmatmul__, bool(np.isfinite(basis).all()), True)
 
 
-def rough_frame(
-    variances: np.ndarray, attributes: np.ndarray, choices: np.ndarray, free: np.ndarray, first: int
-) -> Frame:
+def rough_frame(curvatures: list[np.ndarray], free: np.ndarray, first: int) -> Frame:
     """From the Hessian's diagonal, and the two factors of the block that begins at `first`."""
+    variances, attributes, choices = curvatures
     block = slice(first, first + len(attributes) * len(choices))
     with np.errstate(divide="ignore", invalid="ignore"):
         scales = np.where(free, 1 / np.sqrt(variances), 0)

@@ -53,8 +53,8 @@ class Screened(NamedTuple):
         reliabilities: for each, an estimate of the share of its t that is not noise.
     """
 
-    ids: Array
-    reliabilities: Array
+    ids: Any
+    reliabilities: Any
 
 
 def _ranked(inputs: Inputs, ranks: tuple[Array, ...]) -> Array:

@@ -23,6 +23,7 @@ from jaxinfo.runtime.refitter import plan_refits
 Terms = Sequence[str] | Mapping[str, Sequence[str] | str] | None
 # With fewer rows to refit than this, solving one subset at a time is done before compiling is.
 _FEW_ROWS = 2**20
+_CALL_ROWS = 2**12  # what one call costs, however few its rows
 _ROUND = 1024
 
 
@@ -109,7 +110,7 @@ class Importance:
         divergences, solved = np.zeros(len(masks)), np.zeros(len(masks), dtype=bool)
         # With pinned multipliers, the divergence is not the dual's minimum.
         if (
-            len(masks) * full.sample.design.log_prior.size > _FEW_ROWS
+            len(masks) * max(full.sample.design.log_prior.size, _CALL_ROWS) > _FEW_ROWS
             and not full.coefficients.pinned.any()
         ):
             divergences, solved = _solve_together(restricted(full, masks[0]), masks)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from numbers import Real
 
 import numpy as np
 import pandas as pd
@@ -54,7 +55,7 @@ def fit_arrays(
     """
     if not isinstance(arrays, Arrays):
         raise DataError("Pass the data as in ji.Arrays(choices=y, individual=x).")
-    if memory is not None and not memory >= 2**20:
+    if memory is not None and not (isinstance(memory, Real) and float(memory) >= 2**20):
         raise DataError(f"`memory` is in bytes, and must be at least a megabyte, not {memory!r}.")
     attributes, cases, width = read_attributes(arrays)
     chosen, sampling = read_observations(arrays, attributes.available, cases, width)
@@ -62,6 +63,8 @@ def fit_arrays(
     if distributed:
         last, totals = gathered(last, np.max), gathered(totals, np.sum)
         sampling = replace(sampling, mean_weight=totals[0] / totals[1])
+    if width is None and not distributed and chosen.min() == 1 < last:
+        raise DataError("No case chooses 0. `choices` must count from 0, not from 1.")
     width = width or max(2, int(last) + 1)
     reader = _reader(attributes, width, constants, names)
 

@@ -58,7 +58,7 @@ class Estimate:
     def moments(self) -> np.ndarray:
         """The fitted means of the uncentred features, in the solver's order."""
         shift = self.targets.shift(self.sample.weights)
-        over_base = self.solution.gradient + (0 if shift is None else shift)
+        over_base = np.asarray(self.solution.gradient) + (0 if shift is None else shift)
         return self.targets.at_base(
             self.sample, self.coefficients
         ) + self.coefficients.uncentred_changes(over_base)

@@ -26,7 +26,8 @@ def model_table(
     if not named or not all(isinstance(fit, LogitFit) for fit in named.values()):
         raise DataError("Give fits from fit_logit, as in {'small': first, 'large': second}.")
     tables = [fit.table(kind) for fit in named.values()]
-    labels, rows = [], []
+    labels: list[str] = []
+    rows: list[tuple[str, ...]] = []
     for name in dict.fromkeys(name for table in tables for name in table.index):
         pairs = [_cells(t.loc[name], digits) if name in t.index else ("", "") for t in tables]
         labels += [name, ""]

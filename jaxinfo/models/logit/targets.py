@@ -87,11 +87,12 @@ def _features_at_base(
 ) -> Iterator[tuple[np.ndarray, slice, int | None]]:
     """Each attribute's values, its multipliers, and the first slot to own one of them."""
     width, start = data.filling.shape[1], 0
-    for columns, at, first_slot, count in [
+    at: np.ndarray | slice
+    for columns, at, first_slot, count in (
         (data.generic, rows, None, 1),
         (data.individual, slice(None), 1, width - 1),
         (data.specific, rows, 0, width),
-    ]:
+    ):
         for column in columns:
             yield column[at], slice(start, start := start + count), first_slot
 

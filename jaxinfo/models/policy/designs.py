@@ -66,8 +66,27 @@ def derivative(
     A formula's transforms are NumPy's, so they are differenced. The steps stay within the
     column's range, beyond which a spline or a root may have no value.
     """
+    found = _differenced(read, table, name, values, relative, 1)
+    if not relative and (values == 0).any():
+        # Zero gives no scale for a step, and is where a root is infinitely steep.
+        coarser = _differenced(read, table, name, values, relative, 8)
+        for part in ("generic", "individual", "specific"):
+            for fine, coarse in zip(getattr(found, part), getattr(coarser, part), strict=True):
+                if np.abs(fine - coarse).max() > 0.01 * np.abs(fine).max():
+                    raise DataError(f"A term has no finite derivative where {name!r} is 0.")
+    return found
+
+
+def _differenced(
+    read: Callable,
+    table: pd.DataFrame,
+    name: Hashable,
+    values: np.ndarray,
+    relative: bool,
+    stretch: float,
+) -> ChoiceData:
     lowest, highest = np.nanmin(values), np.nanmax(values)
-    typical = np.nanmedian(np.abs(values[values != 0])) if np.any(values) else 1.0
+    typical = stretch * min(1.0, np.nanmax(np.abs(values)) or 1.0)
     step = _STEP * np.where(
         values != 0, np.minimum(np.abs(values), 1e3 * (highest - lowest) or np.inf), typical
     )

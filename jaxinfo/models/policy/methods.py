@@ -1,5 +1,6 @@
 """The methods of a fitted logit that answer questions of policy."""
 
+import re
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ import pandas as pd
 from jaxinfo.core import policy
 from jaxinfo.data import cells
 from jaxinfo.data.choices import ChoiceData, ChoiceReader
+from jaxinfo.data.formulas import names_in
 from jaxinfo.data.frames import Columns, Frame, as_pandas
 from jaxinfo.data.layouts import naming
 from jaxinfo.errors import DataError, EstimationError, unknown_name
@@ -20,6 +22,7 @@ from jaxinfo.models.resampling.results import Bootstrap
 from jaxinfo.runtime.precision import in_float64
 
 _EVERY = "all"
+_SCALED = re.compile(r"I\((\w+) [*/] [\d.e+]+\)")
 
 
 class Policy:
@@ -65,19 +68,20 @@ class Policy:
     ) -> pd.DataFrame:
         """The mean change in each probability per unit of a column, through every term it is in.
 
-        Rows are as for `elasticities`. For a category, ``changed`` is a level, and the effect
-        is that of moving every case there from the first level. With no `variable`, each in turn.
+        Rows are as for `elasticities`. For a category of the cases, the effect is that of moving
+        every case from the first level to another. With no `variable`, each of these in turn.
         """
         if variable is None:
             each = {
                 v: self.marginal_effects(v, data, bootstrap=bootstrap, level=level)
-                for v in self._variables
+                for v, numeric in self._variables.items()
+                if numeric or self._is_of_cases(v, data)
             }
             return pd.concat(each, names=["variable"])
-        if self._variables.get(variable, True):
+        if self._variables.get(str(variable), True):
             return self._slopes(variable, data, False, bootstrap, level)
-        choices, table = self._choices(data), self._table(data)
-        if not _describes_cases(table[variable], choices):
+        table = self._table(data)
+        if not self._is_of_cases(variable, data):
             raise DataError(f"{variable!r} is a category of the alternatives. Use `shares`.")
         first, *levels = cells.labels(table[variable].dropna(), naming("row", table.index))[1]
         if not levels:
@@ -90,7 +94,9 @@ class Policy:
             self.shares(at(v), at(first), bootstrap=bootstrap, level=level).loc["change"]
             for v in levels
         )
-        return pd.concat(changes, keys=levels, names=["changed", "share"])
+        return pd.concat(
+            changes, keys=[f"{v} vs {first}" for v in levels], names=["changed", "share"]
+        )
 
     @in_float64
     def shares(
@@ -146,6 +152,10 @@ class Policy:
         before, after = self._choices(data), self._choices(scenario)
         if not before.cases.equals(after.cases):
             raise DataError("The scenario must have the same cases as the data.")
+        if cost in self._estimate.coefficients.shown and cost not in self._reader.encoders[0].names:
+            raise DataError(
+                f"Surplus needs one cost coefficient for all alternatives, not {cost!r}."
+            )
         if self._prior is not None:
             raise DataError("An earlier fit's probabilities give no surplus. Fit one whole model.")
         arrays = (*self._designs(before, after)[1], self._price(cost))
@@ -167,10 +177,30 @@ class Policy:
         return coefficients.readout[coefficients.shown.get_loc(name)]
 
     def _price(self, cost: str) -> np.ndarray:
-        row = self._reading(cost)
+        """The reading of a coefficient that is the whole marginal utility of money."""
+        row, coefficients = self._reading(cost), self._estimate.coefficients
+        term = coefficients.terms[coefficients.names.get_loc(cost)]
+        column = scaled[1] if (scaled := _SCALED.fullmatch(term)) else term
+        factors = (f for part in self._reader.formula.parts for t in part.terms for f in t.factors)
+        if not self._variables.get(column) or sum(column in names_in(f).every for f in factors) > 1:
+            raise DataError(
+                f"{cost!r} is not the price of money: a cost must enter the formula once, and "
+                "linearly. For another ratio, use fit.bootstrap(statistics=...)."
+            )
         if not (value := row @ self._estimate.multipliers) < 0:
             raise EstimationError(f"{cost!r} is {value:.3g}, but a cost must lower the utility.")
         return row
+
+    def _is_of_cases(self, variable: str, data: Any) -> bool:
+        """Whether a column describes whole cases, in the training data if that is known."""
+        if variable in self._reader.encoders[1].numeric:
+            return True
+        data = data if self._columns is None else None
+        choices = self._choices(data)
+        column = self._table(data)[variable].iloc[choices.available_rows]
+        return bool(
+            (column.groupby(choices.case_of_row[choices.available_rows]).nunique() == 1).all()
+        )
 
     def _designs(self, *tables: ChoiceData) -> tuple[pd.Index, tuple]:
         """The alternatives, and for each table its design and weights."""
@@ -184,7 +214,9 @@ class Policy:
         return slots.alternatives[slots.codes[0]] if labels is None else labels, designs
 
     def _slopes(self, variable: str, data: Any, relative: bool, *interval: Any) -> pd.DataFrame:
-        if not self._variables.get(variable):
+        if self._variables.get(str(variable)) is False:
+            raise DataError(f"{variable!r} is a category, so it has no elasticity.")
+        if not self._variables.get(str(variable)):
             raise unknown_name(
                 "numeric column of the formula",
                 variable,
@@ -200,7 +232,7 @@ class Policy:
         moved = derivative(self._choices, table, variable, values, relative)
         labels, (cases,) = self._designs(choices)
         tangent = plain_design(moved, None, labels if self._reader.generic_only else None)[0]
-        together = _describes_cases(pd.Series(values), choices)
+        together = self._is_of_cases(variable, data)
         index = pd.MultiIndex.from_product(
             [[_EVERY] if together else labels, labels], names=["changed", "share"]
         )
@@ -210,12 +242,6 @@ class Policy:
         self, function: Callable, arrays: tuple, index: pd.Index, *interval: Any
     ) -> pd.DataFrame:
         return interval_table(self._estimate, function, arrays, index, *interval)
-
-
-def _describes_cases(column: pd.Series, choices: ChoiceData) -> bool:
-    rows = choices.available_rows
-    by_case = column.iloc[rows].groupby(choices.case_of_row[rows])
-    return bool((by_case.nunique() == 1).all())
 
 
 def _compared_shares(multipliers: Any, first: tuple, second: tuple) -> Any:
@@ -228,7 +254,11 @@ def _worth(multipliers: Any, rows: Any, cost: Any) -> Any:
 
 
 def _surplus(multipliers: Any, first: tuple, second: tuple, cost: Any) -> Any:
-    loss = policy.mean_log_sum(multipliers, *first) - policy.mean_log_sum(multipliers, *second)
+    # Utility has no natural zero, so both sides must weight the cases alike.
+    before, after = (
+        policy.mean_log_sum(multipliers, side[0], first[1]) for side in (first, second)
+    )
+    loss = before - after
     return loss / (cost @ multipliers)
 
 

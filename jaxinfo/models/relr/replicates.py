@@ -66,7 +66,9 @@ class RelrSource:
                 places >= 0
             ]
             for lane in np.flatnonzero(model.status == 0):
-                self.selected[first + lane] = ids[lane, model.path.active[lane, model.best[lane]]]
+                self.selected[first + int(lane)] = ids[
+                    lane, model.path.active[lane, model.best[lane]]
+                ]
             cuts = -model.thresholds if recipe.classes == 2 else model.thresholds
             values = np.hstack([cuts, coefficients, model.indices])
             return np.where(model.status[:, None] == 0, values, np.nan), model.status
