@@ -8,7 +8,7 @@ demo: $(VENV)/with-base
 	$(BIN)/jaxinfo demo
 
 test: $(VENV)/with-test
-	$(BIN)/python -m pytest -q -n auto --maxprocesses 8
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 8 --dist worksteal
 
 lint: $(VENV)/with-lint
 	$(BIN)/ruff check .
@@ -23,5 +23,5 @@ $(BIN)/python:
 
 # A stamp for each extra, so that a target installs only what it needs, and only once.
 $(VENV)/with-%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".$(if $(filter base,$*),,[$*])"
+	$(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check --editable ".$(if $(filter base,$*),,[$*])"
 	touch $@

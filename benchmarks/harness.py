@@ -16,7 +16,8 @@ import numpy as np
 import jaxinfo
 
 OURS = "jaxinfo"
-_REPEAT_SECONDS = 1.5
+_REPEAT_SECONDS = 1.0
+_LONG_SECONDS = 8.0
 
 
 @dataclass(frozen=True)
@@ -108,9 +109,12 @@ def _in_child(name: str, position: int, size: float) -> Measurement:
         for setting in family:
             if (trial := _time(workload, contender, data, setting)).accurate:
                 break
-        with threadpool_limits(1):
-            alone = _time(workload, contender, data, setting)
-        trials += [trial, alone._replace(setting=f"{alone.setting}, one thread")]
+        trials.append(trial)
+        # Threads often slow small jobs down, but not a call of many seconds.
+        if trial.seconds * contender.share < _LONG_SECONDS:
+            with threadpool_limits(1):
+                alone = _time(workload, contender, data, setting)
+            trials.append(alone._replace(setting=f"{alone.setting}, one thread"))
     return min(trials, key=lambda trial: (not trial.accurate, trial.seconds))
 
 

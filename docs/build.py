@@ -76,8 +76,7 @@ def executed(path: Path) -> Any:
     import nbclient
     import nbformat
 
-    options = {"record_timing": False, "resources": {"metadata": {"path": DOCS.parent}}}
-    return nbclient.execute(nbformat.read(path, 4), **options)
+    return nbclient.execute(nbformat.read(path, 4), cwd=DOCS.parent, record_timing=False)
 
 
 if __name__ == "__main__":

@@ -149,7 +149,8 @@ def test_models_are_compared_on_the_same_resamples():
     assert np.isfinite(found.intervals(method="bca").to_numpy()).all()
 
 
-def test_fits_are_refitted_when_compared(trips, trip_fit):
+def test_fits_are_refitted_when_compared(trips, trip_fit, monkeypatch):
+    monkeypatch.setattr("jaxinfo.runtime.padding._issued", {384})  # another padding
     other = fit_trips(trips, "choice ~ invt + ttme")
     found = ji.compare_models({"cost": trip_fit, "time": other}, replicates=200)
     own = trip_fit.bootstrap(200).replicates["usefulness"]

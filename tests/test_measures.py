@@ -275,3 +275,10 @@ def test_wrong_arguments_are_named(function, arguments, message):
 
 def test_a_divergent_integral_is_infinite():
     assert m.differential_divergence(densities.cauchy.logpdf, densities.norm.logpdf) == np.inf
+
+
+def test_the_vectorised_logarithm_and_batches_are_as_exact_as_numpy():
+    generator = np.random.default_rng(0)
+    p = np.append(10.0 ** generator.uniform(-300, 0, 600_000), 1 - generator.random(5000) / 1e6)
+    found = m.weight_of_evidence(np.column_stack([p, 1 - p]), np.tile([1.0, 0], (len(p), 1)))
+    np.testing.assert_allclose(found[:, 0], np.log(p), rtol=5e-16)

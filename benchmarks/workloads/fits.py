@@ -20,6 +20,17 @@ from benchmarks.logit_peers import GLUM, SCIKIT_LEARN, STATSMODELS, XLOGIT, Peer
 TOLERANCE = 5e-7
 
 
+# Looser settings never reach it on data this large, and each trial takes seconds.
+_SETTINGS = {
+    SCIKIT_LEARN.name: [
+        [("lbfgs", 3e-7), ("lbfgs", 1e-7), ("lbfgs", 1e-8)],
+        [("newton-cholesky", 1e-5), ("newton-cholesky", 1e-8)],
+    ],
+    GLUM.name: [[("irls-ls", 1e-5), ("irls-ls", 1e-8)]],
+    XLOGIT.name: [[1e-6, 1e-8, 1e-10, 1e-12]],
+}
+
+
 def finished(fit: Any) -> np.ndarray:
     fit.standard_errors()
     return fit.coefficients.to_numpy()
@@ -60,7 +71,9 @@ def _workload(
     contenders += [ours(functools.partial(_from_arrays, p), f"arrays, {p}") for p in precisions]
     for peer in peers:
         call = lambda data, setting, fit=peer.fit: lambda: fit(data, setting, None, None)  # noqa: E731
-        contenders.append(Contender(peer.name, call, peer.needs, peer.settings))
+        contenders.append(
+            Contender(peer.name, call, peer.needs, _SETTINGS.get(peer.name, peer.settings))
+        )
     return Workload(f"fit-{name}", f"One fit: {title}", make, contenders, shortfall, TOLERANCE)
 
 

@@ -10,7 +10,7 @@ import jaxinfo as ji
 from benchmarks.harness import Contender, Workload, ours
 
 Call = Callable[[], Any]
-_CHANNELS_TIMED = 10
+_CHANNELS_TIMED = 4
 _STEPS = 10_000
 
 
@@ -113,9 +113,7 @@ WORKLOADS = [
         lambda size: _distributions(1000 * size, 16, 16),
         [
             ours(lambda d, _: lambda: ji.measures.channel_capacity(d, tolerance=1e-6).capacity),
-            Contender(
-                "dit", _dit, "dit", [[1e-7, 1e-8, 1e-9, 1e-10, 1e-11]], _CHANNELS_TIMED / 1000
-            ),
+            Contender("dit", _dit, "dit", [[1e-8, 1e-9]], _CHANNELS_TIMED / 1000),
         ],
         _capacity_error,
         1e-6,

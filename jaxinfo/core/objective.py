@@ -124,6 +124,8 @@ def _complement(p: Array) -> Array:
 def covariance_sum(design: Design, p: Array, weights: Array) -> Array:
     """The Hessian of `loss_sum`, where the probabilities are p."""
     generic = design.generic.shape[-1]
+    if len(p) == 1 and generic == design.size:
+        return weights[0] * _support_covariance(design.generic[0], p[0])
     mass = p * weights[:, None]
     centred = design.generic - jnp.sum(p[..., None] * design.generic, axis=1, keepdims=True)
     left = jax.vmap(feature_sums, (2, None), 1)(
@@ -133,6 +135,17 @@ def covariance_sum(design: Design, p: Array, weights: Array) -> Array:
         return left
     own = _own_covariance_sum(design._replace(generic=centred[..., :0]), p, weights)
     return jnp.concatenate([left, jnp.concatenate([left[generic:].T, own])], axis=1)
+
+
+def _support_covariance(x: Array, p: Array) -> Array:
+    """One case may have millions of alternatives, so they are taken a block at a time."""
+    mean = p @ x
+
+    def of_block(block: tuple[Array, Array]) -> Array:
+        centred = block[0] - mean[None]
+        return (centred * block[1][:, None]).T @ centred
+
+    return sum_over_blocks(of_block, (x, p), 4 * x.shape[1])
 
 
 def _own_covariance_sum(design: Design, p: Array, weights: Array) -> Array:

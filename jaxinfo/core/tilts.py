@@ -5,12 +5,16 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import DTypeLike
 
 from jaxinfo.core.descent import LANES, descend_together
 from jaxinfo.core.design import Design
-from jaxinfo.core.objective import Problem, dual, dual_gradient, probabilities
+from jaxinfo.core.objective import Problem, dual, probabilities
 from jaxinfo.measures.compiling import compiled
 from jaxinfo.measures.shannon import log_or_minus_infinity
+
+# Beyond this, float32 noise would be near the tolerance. The last pass is never in float32.
+_MOST_FLOAT32_POINTS = 2**16
 
 
 class Tilt(NamedTuple):
@@ -54,16 +58,27 @@ def retilt_many(
         outcomes: (points, M) values to average.
     """
 
+    features, fitted = support.generic[0] @ basis, probabilities(start, support)[0]
+    level = -dual(start, Problem(support), jnp.ones(1, start.dtype))
+    early = jnp.float32 if len(fitted) <= _MOST_FLOAT32_POINTS else start.dtype
+
     def one(counts: Array) -> tuple[Array, Tilt, Array]:
-        counts = counts.astype(start.dtype)
-        resample, weight = reweighted(support, counts), jnp.ones(1, start.dtype)
+        def tilted(whitened: Array, dtype: DTypeLike) -> tuple[Array, Array]:
+            # Near the sample's own solution no exponential overflows, so none is rescaled.
+            x = features.astype(dtype)
+            each = fitted.astype(dtype) * jnp.exp(x @ whitened.astype(dtype))
+            mass = each * counts.astype(dtype)
+            return each, (mass @ x / mass.sum()).astype(start.dtype)
 
         def objective(whitened: Array) -> tuple[Array, Array]:
-            gradient = dual_gradient(start + basis @ whitened, Problem(resample), weight)
-            return jnp.zeros((), start.dtype), gradient @ basis  # unit steps need no value
+            return level, tilted(whitened, early)[1]  # unit steps need no value
 
-        end, solved = descend_together(objective, jnp.zeros_like(start), tolerance)
-        multipliers = start + basis @ end.parameters
-        return multipliers, summarise(multipliers, resample, counts, outcomes), solved
+        end, _ = descend_together(objective, jnp.zeros_like(start), 2 * tolerance)
+        whitened, drawn = end.parameters - end.point.gradient, counts.astype(start.dtype)
+        each, gradient = tilted(whitened, start.dtype)
+        total, prior = each @ drawn, jnp.exp(support.log_prior[0]) @ drawn
+        means = (each * drawn) @ outcomes / total
+        tilt = Tilt(level - jnp.log(total / prior), total**2 / (each**2 @ drawn), means)
+        return start + basis @ whitened, tilt, jnp.linalg.norm(gradient) < tolerance
 
     return jax.vmap(one, axis_name=LANES)(counts)

@@ -2,9 +2,11 @@
 
 from collections import Counter
 from collections.abc import Hashable, Mapping
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import narwhals as nw
+import numpy as np
 import pandas as pd
 
 from jaxinfo.errors import DataError, unknown_name
@@ -63,6 +65,21 @@ class Frame:
             # From pandas 3 a shallow copy is copied on write.
             return Frame(self._data.copy(deep=pd.__version__ < "3"))
         return Frame(self._data.clone().to_native())
+
+    @cached_property
+    def finite_floats(self) -> dict[Hashable, np.ndarray]:
+        """The float64 columns with no gaps, read at once, since a wide table has thousands."""
+        data = self._data
+        if not isinstance(data, pd.DataFrame) or len(self._copies) < len(self.names):
+            return {}
+        floats = data.iloc[:, (data.dtypes == np.float64).to_numpy()]
+        rows = floats.to_numpy().T
+        whole = np.isfinite(rows).all(axis=1)
+        return {
+            name: row
+            for name, row, ok in zip(floats.columns.to_list(), rows, whole, strict=True)
+            if ok
+        }
 
     def columns_read(self) -> "Columns":
         """Those that have been asked for, shared and not copied."""

@@ -41,6 +41,8 @@ class Variable:
 
     def read(self, frame: Frame) -> list[np.ndarray]:
         """Its inputs, with NaN where the column is missing."""
+        if self.levels is None and self.name in frame.finite_floats:
+            return [frame.finite_floats[self.name]]
         column, present, where = _present(frame, self.name)
         if self.levels is None:
             found = [cells.numbers(column, where) if len(column) else np.zeros(0)]
@@ -117,6 +119,8 @@ def _in_order(name: Hashable, levels: Any) -> pd.Index:
 
 
 def _learn(frame: Frame, name: Hashable, categorical: bool, ordinal: Orders) -> Variable:
+    if name in frame.finite_floats and not (categorical or name in ordinal):
+        return Variable(name, None, False, False)
     column, present, where = _present(frame, name)
     incomplete = present is not None
     if not len(column) or (column.dtype.kind in "fiub" and not (categorical or name in ordinal)):

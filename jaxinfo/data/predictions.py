@@ -1,6 +1,7 @@
 """Reading any model's predicted probabilities, with the choices that were then observed."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,7 @@ class Outcomes:
         """Names the cases at some positions."""
         return naming("case", self.cases)
 
-    @property
+    @cached_property
     def weights(self) -> np.ndarray:
         """Case weights whose total is the number of cases counted."""
         return self.sampling.relative_weights * self.sampling.counts

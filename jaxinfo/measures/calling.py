@@ -2,7 +2,9 @@
 
 import functools
 import inspect
+import os
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -11,16 +13,20 @@ import numpy as np
 from jax import Array
 
 from jaxinfo.errors import DataError
-from jaxinfo.measures.compiling import compiled
+from jaxinfo.measures.compiling import compiled, inside_a_trace
 
 # Probabilities that were printed to two decimals still pass.
 _ROUNDING = 0.021
+_BATCH_NUMBERS = 2**17
 
 
-def measure(*, static: Sequence[str] = (), **axes: int) -> Callable[[Callable], Callable[..., Any]]:
+def measure(
+    *, static: Sequence[str] = (), threads: bool = True, **axes: int
+) -> Callable[[Callable], Callable[..., Any]]:
     """Compile a measure, and check its concrete arguments.
 
     Args:
+        threads: parts of a batch may run at once. Those that factorise matrices may not.
         axes: for each argument that is a distribution, how many last axes it sums to 1 over.
     """
 
@@ -47,7 +53,7 @@ def measure(*, static: Sequence[str] = (), **axes: int) -> Callable[[Callable], 
             if "q" in axes:
                 _require_same_outcomes(given["p"], given["q"])
             try:
-                result, valid = checked(**arrays)
+                result, valid = _in_batches(checked, arrays, axes if threads else {})
             except (TypeError, ValueError) as error:
                 reason = str(error).splitlines()[0]
                 raise DataError(
@@ -92,6 +98,36 @@ def require(holds: Any, message: str) -> None:
 def in_base(nats: Any, base: Any) -> Any:
     """From nats to another unit, such as bits for a base of 2."""
     return nats if base is None else nats / jnp.log(base).astype(jnp.result_type(nats))
+
+
+def _in_batches(function: Callable, arrays: dict[str, Any], axes: dict[str, int]) -> Any:
+    """On a CPU, a large NumPy batch goes a cache-sized part at a time, on every core."""
+    tables = [arrays[name] for name in axes]
+    batched = all(
+        isinstance(table, np.ndarray) and table.ndim > count and table.shape == tables[0].shape
+        for table, count in zip(tables, axes.values(), strict=True)
+    )
+    large = tables and batched and tables[0].size > 8 * _BATCH_NUMBERS
+    if (
+        not (large and jax.default_backend() == "cpu" and set(arrays) <= {*axes, "base"})
+        or inside_a_trace()
+    ):
+        return function(**arrays)
+    count, wide = len(tables[0]), jax.enable_x64.value
+    step = max(1, _BATCH_NUMBERS // tables[0][0].size)
+
+    def part(first: int) -> Any:
+        # The last part overlaps the one before, so that all have one shape.
+        start = min(first, count - step)
+        with jax.enable_x64(wide):
+            found, valid = jax.device_get(
+                function(**arrays | {n: arrays[n][start : start + step] for n in axes})
+            )
+        return jax.tree.map(lambda a: a[first - start :], found), jax.tree.map(np.atleast_1d, valid)
+
+    with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
+        parts = [part(0), *pool.map(part, range(step, count, step))]
+    return jax.tree.map(lambda *pieces: np.concatenate(pieces), *parts)
 
 
 def _require_same_outcomes(p: Any, q: Any) -> None:

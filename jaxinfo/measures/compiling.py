@@ -45,7 +45,7 @@ def compiled(*, static: Sequence[str] = ()) -> Callable[[Callable[..., R]], Call
 
         @functools.wraps(function)
         def call(*args: Any, **kwargs: Any) -> R:
-            if _inside_a_trace():
+            if inside_a_trace():
                 return nested(*args, **kwargs)
             _keep_room_for_code()
             if jax.enable_x64.value or not _wants_float64(jax.tree.leaves((args, kwargs))):
@@ -70,7 +70,8 @@ def _keep_room_for_code() -> None:
             jax.clear_caches()
 
 
-def _inside_a_trace() -> bool:
+def inside_a_trace() -> bool:
+    """Whether a JAX transformation is in progress."""
     return get_opaque_trace_state() != _UNTRACED
 
 
@@ -93,7 +94,7 @@ class ByContent:
     @classmethod
     def of(cls, function: Callable[..., Any], *example: Any) -> "ByContent":
         """For arguments like these."""
-        if _inside_a_trace():
+        if inside_a_trace():
             return cls(function, object())
         try:
             return cls(function, jax.jit(lambda *args: function(*args)).lower(*example).as_text())

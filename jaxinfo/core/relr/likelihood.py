@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxinfo.measures.compiling import compiled
+from jaxinfo.measures.logarithms import log_sigmoid
 
 
 class RelrProblem(NamedTuple):
@@ -198,7 +199,7 @@ def observation_log_likelihood(
 ) -> Array:
     """OLL: the log-likelihood of a proportional-odds model, or of a binary logit."""
     signs = cut_signs(outcomes, len(thresholds)).astype(logits.dtype)
-    terms = jax.nn.log_sigmoid(signs * (thresholds[:, None] - logits[None])) * jnp.abs(signs)
+    terms = log_sigmoid(signs * (thresholds[:, None] - logits[None])) * jnp.abs(signs)
     totals = class_totals(outcomes, weights, len(thresholds) + 1)
     return terms.sum(axis=0) @ weights + class_widths(thresholds, totals)
 
@@ -207,15 +208,15 @@ def observation_log_likelihood(
 def class_log_probabilities(thresholds: Array, logits: Array) -> Array:
     """(n, classes)."""
     margins = thresholds[None] - logits[:, None]
-    below = jnp.pad(jax.nn.log_sigmoid(margins), ((0, 0), (0, 1)))
-    above = jnp.pad(jax.nn.log_sigmoid(-margins), ((0, 0), (1, 0)))
+    below = jnp.pad(log_sigmoid(margins), ((0, 0), (0, 1)))
+    above = jnp.pad(log_sigmoid(-margins), ((0, 0), (1, 0)))
     return below + above + jnp.pad(jnp.log(-jnp.expm1(-jnp.diff(thresholds))), 1)[None]
 
 
 @compiled()
 def error_log_likelihood(errors: Array, active: Array) -> Array:
     """ELL = Σ log σ(z) + log σ(−z), over the active features."""
-    return jnp.sum(2 * jax.nn.log_sigmoid(errors) - errors, where=active)
+    return jnp.sum(2 * log_sigmoid(errors) - errors, where=active)
 
 
 @compiled()

@@ -22,7 +22,7 @@ from jaxinfo.core.relr.likelihood import (
     observation_log_likelihood,
     relr_coefficients,
 )
-from jaxinfo.core.relr.solver import first_guess, solve_relr
+from jaxinfo.core.relr.solver import first_guess, sample_basis, solve_nearby, solve_relr
 from jaxinfo.measures.compiling import compiled
 from jaxinfo.measures.shannon import entropy
 
@@ -135,10 +135,13 @@ def fit_features(
     chosen: tuple[Scaling, Screened] | None,
     recipe: Recipe,
     dense: bool,
-    start: RelrParameters | None = None,
-    tolerance: float = 0.0,
+    nearby: tuple[RelrParameters, Array] | None = None,
 ) -> Model:
-    """Fit the screened features, and select among them."""
+    """Fit the screened features, and select among them.
+
+    Args:
+        nearby: for replicates with no selection, the result of `neighbourhood`.
+    """
     training, classes = _training_weights(cases, weights, recipe), recipe.classes
     values, observed, even = _features(cases.inputs, chosen)
     known: Any = {"even": even, "observed": observed, "offsets": cases.offsets}
@@ -146,7 +149,7 @@ def fit_features(
     if recipe.selection == "averaged":
         looseness = jnp.clip(training.sum() / _CASES_PER_LOOSENESS, 1, _MOST_LOOSENESS)
         problem = problem._replace(looseness=looseness)
-    path, steps = _walk(problem, training, recipe, dense, start, tolerance)
+    path, steps = _walk(problem, training, recipe, dense, nearby)
     used = jnp.arange(len(path.status)) < steps
     score = path.observation_log_likelihood
     score += 0 if recipe.selection == "implicit" else path.error_log_likelihood
@@ -175,6 +178,17 @@ def fit_features(
     )
 
 
+@compiled(static=["recipe"])
+def neighbourhood(
+    cases: Cases, weights: Array, at: RelrParameters, recipe: Recipe
+) -> tuple[RelrParameters, Array]:
+    """Where replicates start, and the sample's whitening, when the inputs are the features."""
+    training, (values, observed, *_) = _training_weights(cases, weights, recipe), cases.inputs
+    known: Any = {"observed": observed, "offsets": cases.offsets, "classes": recipe.classes}
+    problem = make_relr_problem(values, cases.outcomes, training, **known)
+    return at, sample_basis(problem, training, at, recipe.classes)
+
+
 def _thresholds_for(logits: Array, cases: Cases, weights: Array, classes: int) -> Array:
     nothing = jnp.zeros((len(logits), 0), logits.dtype)
     problem = make_relr_problem(nothing, cases.outcomes, offsets=logits, classes=classes)
@@ -186,21 +200,22 @@ def _walk(
     weights: Array,
     recipe: Recipe,
     dense: bool,
-    start: RelrParameters | None,
-    tolerance: float,
+    nearby: tuple[RelrParameters, Array] | None,
 ) -> tuple[Step, Array]:
     """Fit ever fewer features, down to one."""
     selection = recipe.selection
-    if selection == "averaged":
-        tolerance = _PATH_TOLERANCE
+    tolerance = _PATH_TOLERANCE if selection == "averaged" else 0.0
 
     @jax.jit  # traced once, for its shapes and for the loop
     def fit(active: Array, start: RelrParameters | None) -> tuple[Step, Array]:
         smaller = problem._replace(active=active)
         options: Any = {"classes": recipe.classes, "dense": dense, "tolerance": tolerance}
-        found = solve_relr(
-            smaller, weights, start=start, stabilise=selection == "averaged", **options
-        )
+        if nearby is None:
+            found = solve_relr(
+                smaller, weights, start=start, stabilise=selection == "averaged", **options
+            )
+        else:
+            found = solve_nearby(smaller, weights, *nearby, recipe.classes)
         thresholds, _, errors = found.parameters
         coefficients = relr_coefficients(found.parameters, smaller)
         logits = problem.scores(coefficients) + problem.offsets
@@ -212,7 +227,7 @@ def _walk(
         return step, jnp.abs(problem.t) if selection == "implicit" else found.wald
 
     if selection is None:
-        return jax.tree.map(lambda a: a[None], fit(problem.active, start)[0]), jnp.int32(1)
+        return jax.tree.map(lambda a: a[None], fit(problem.active, None)[0]), jnp.int32(1)
 
     def advance(carry: tuple[Step, Array, Array, Any]) -> tuple[Step, Array, Array, Any]:
         path, steps, active, start = carry

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.sparse.linalg import cg
 
-from jaxinfo.core.descent import Point, minimize, newton, whitening
+from jaxinfo.core.descent import Point, descend_together, minimize, newton, whitening
 from jaxinfo.core.relr.likelihood import (
     RelrParameters,
     RelrProblem,
@@ -27,6 +27,7 @@ PRIOR_DEVIATION = 2.5
 _MAX_STEPS = 80
 # A Newton step that still moves a logit this far, though it gains nothing, is a runaway.
 _RUNAWAY = 0.25
+_NEARBY_TOLERANCE, _NEARBY_LOGITS = 1e-3, 1.0
 
 
 class RelrSolution(NamedTuple):
@@ -86,6 +87,40 @@ def solve_relr(
         objective.split(origin), jnp.int32(-1), jnp.array(False), jnp.zeros(size, dtype)
     )
     return jax.lax.while_loop(lambda last: (last.status != 0) & ~last.stabilised, attempt, untried)
+
+
+@compiled(static=["classes"])
+def sample_basis(problem: RelrProblem, weights: Array, at: RelrParameters, classes: int) -> Array:
+    """The map from coordinates in which the Hessian at a solution is the identity."""
+    return _Objective(problem, weights, classes).basis(jnp.concatenate(at), jnp.zeros(2))
+
+
+def solve_nearby(
+    problem: RelrProblem, weights: Array, start: RelrParameters, basis: Array, classes: int
+) -> RelrSolution:
+    """A replicate by unit steps from the sample's solution, in each of the `LANES`.
+
+    It counts as converged only if it stayed near, where the sample's Hessian still holds.
+    """
+    objective, origin = _Objective(problem, weights, classes), jnp.concatenate(start)
+
+    def at(whitened: Array) -> Array:
+        return (origin + basis @ whitened) * objective.free
+
+    def loss(whitened: Array) -> Array:
+        return -relr_log_likelihood(objective.split(at(whitened)), problem, weights)
+
+    def slope(whitened: Array) -> tuple[Array, Array]:
+        return jnp.zeros((), origin.dtype), jax.grad(loss)(whitened)  # unit steps need no value
+
+    end, solved = descend_together(slope, jnp.zeros_like(origin), _NEARBY_TOLERANCE)
+    found = at(end.parameters - end.point.gradient)
+    moved = jnp.abs(objective.margins(found - origin)) @ weights / weights.sum()
+    solved &= (moved.max() < _NEARBY_LOGITS) & jnp.all(
+        class_totals(problem.outcomes, weights, classes) > 0
+    )
+    status = jnp.where(solved, Status.CONVERGED, Status.NOT_CONVERGED).astype(jnp.int32)
+    return RelrSolution(objective.split(found), status, jnp.array(False), start.errors)
 
 
 def first_guess(problem: RelrProblem, weights: Array, classes: int) -> RelrParameters:
@@ -163,11 +198,14 @@ class _Objective:
         inner = (columns * by_case.sum(axis=0)[None]) @ columns.T
         return jnp.block([[jnp.diag(by_case.sum(axis=1)), across], [across.T, inner]])
 
-    def _dense_step(self, vector: Array, gradient: Array, precision: Array) -> tuple[Array, Array]:
+    def basis(self, vector: Array, precision: Array) -> Array:
         by_case, small, diagonal = self._curvatures(vector, precision)
         by_error = -self.problem.standardised().T * self.problem.effects[:, None]
         hessian = self._data_hessian(by_case, jnp.concatenate([self.directions, by_error]))
-        basis = whitening(hessian + jax.scipy.linalg.block_diag(small, jnp.diag(diagonal)))
+        return whitening(hessian + jax.scipy.linalg.block_diag(small, jnp.diag(diagonal)))
+
+    def _dense_step(self, vector: Array, gradient: Array, precision: Array) -> tuple[Array, Array]:
+        basis = self.basis(vector, precision)
         _, of_biases, of_errors = self.split(basis)
         variances = jnp.sum((of_errors - self.groups.T @ of_biases) ** 2, axis=1)
         _, biases, errors = self.split(vector)

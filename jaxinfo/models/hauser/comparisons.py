@@ -98,7 +98,7 @@ def compare_models(
     if binding.parametric:
         raise DataError("Models are compared on resampled cases, not on simulated ones.")
     return run_bootstrap(
-        _Comparison(list(map(str, models)), entrants, binding), replicates, seed, None
+        _Comparison(list(map(str, models)), entrants, binding, scheme), replicates, seed, None
     )
 
 
@@ -109,6 +109,7 @@ class _Comparison:
     names: list[str]
     entrants: list[_Entrant]
     binding: Binding
+    scheme: Any
 
     @cached_property
     def statistics(self) -> list[tuple[str, float, Kind]]:
@@ -123,9 +124,11 @@ class _Comparison:
         for position, (_, estimate) in enumerate(self.entrants):
             if estimate is not None:
                 own_plan, block = plan_refits(estimate.sample.design, resampler, None)
+                # Fits may be padded differently, but padding does not change the draws.
+                binding = estimate.sample.bind(self.scheme)
                 plan, refitters[position] = (
                     min(plan, own_plan),
-                    LogitRefitter(estimate, self.binding, block),
+                    LogitRefitter(estimate, binding, block),
                 )
 
         def compute(first: int) -> tuple[np.ndarray, np.ndarray]:

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 
+import jax
 import numpy as np
 from scipy import special
 
@@ -15,16 +16,27 @@ from jaxinfo.data.sampling import sum_by
 from jaxinfo.errors import DataError
 from jaxinfo.models.hauser.nulls import Null
 from jaxinfo.models.hauser.results import Finding, InformationTest
+from jaxinfo.runtime.chunks import on_threads
 from jaxinfo.runtime.padding import pad, padded_cases, unpad
+
+_CHUNK_NUMBERS = 2**18
 
 
 def evidence_of(log_p: np.ndarray, log_q: np.ndarray, outcomes: Outcomes) -> Evidence:
     """Each case's terms for log(p/q). Either table may be one row for all cases."""
     cases, width = len(outcomes.chosen), log_p.shape[1]
-    size = padded_cases(cases, width)
-    log_p = pad(np.broadcast_to(log_p, (cases, width)), size)
-    log_q = log_q if len(log_q) == 1 else pad(log_q, size)
-    return unpad(evidence(log_p, log_q, pad(outcomes.chosen, size, np.int32)), cases)
+    size = min(padded_cases(cases, width), 1 << max(1, _CHUNK_NUMBERS // width).bit_length() - 1)
+    log_p = np.broadcast_to(log_p, (cases, width))
+
+    def of_run(first: int) -> Evidence:
+        run = slice(first, first + size)
+        null = log_q if len(log_q) == 1 else pad(log_q[run], size)
+        found = evidence(pad(log_p[run], size), null, pad(outcomes.chosen[run], size, np.int32))
+        return unpad(found, cases - first)
+
+    return jax.tree.map(
+        lambda *parts: np.concatenate(parts), *on_threads(of_run, range(0, cases, size))
+    )
 
 
 @dataclass(frozen=True)

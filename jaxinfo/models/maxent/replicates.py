@@ -19,8 +19,8 @@ from jaxinfo.models.resampling.statistics import unit_derivatives
 from jaxinfo.runtime.chunks import OnEachDevice, plan_chunks, run_chunks
 from jaxinfo.runtime.curvature import whitening_basis
 
-# In standard errors, with room for a replicate's Hessian being a tenth of the sample's.
-_TOLERANCE = 1e-4
+# In standard errors, with room for a replicate's Hessian being a third of the sample's.
+_TOLERANCE = 3e-4
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class BalancingSource:
     def run(self, seed: int, wanted: range, progress: bool | None) -> tuple[np.ndarray, np.ndarray]:
         """See `Source`."""
         solved, size = self.solved, self.solved.support.log_prior.size
-        plan = plan_chunks(64 * size, self.memory, cpu_lanes=16)
+        plan = plan_chunks(64 * size, self.memory, cpu_lanes=32)
         basis = whitening_basis(np.asarray(solved.solution.hessian), solved.free)
         tolerance = _TOLERANCE * np.linalg.norm(np.exp(solved.log_p))
         shared = OnEachDevice((solved.support, self._outcome_table))

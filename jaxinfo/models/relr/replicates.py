@@ -8,14 +8,14 @@ import jax
 import numpy as np
 import pandas as pd
 
+from jaxinfo.core.relr.pipeline import neighbourhood
 from jaxinfo.errors import DataError
 from jaxinfo.models.relr.training import Trained, Trainer
 from jaxinfo.models.resampling.binding import Binding
 from jaxinfo.models.resampling.results import Bootstrap, Kind
 from jaxinfo.runtime.chunks import OnEachDevice, plan_chunks, run_chunks
 
-# On the squared Newton decrement. The step that follows it leaves under 0.001 standard errors.
-_TOLERANCE = 1e-4
+_MOST_WHITENED = 1000
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,10 @@ class RelrSource:
         cases, inputs = trainer.cases.inputs.values.shape
         lane_bytes, lanes, warm = 80 * (cases * recipe.classes + inputs), 64, {}
         if recipe.most is None:
-            start = jax.tree.map(lambda rows: rows[0], self.own.model.path.parameters)
-            warm = {"start": start, "tolerance": _TOLERANCE}
+            own = jax.tree.map(lambda rows: rows[0], self.own.model.path)
+            if inputs <= _MOST_WHITENED and not own.stabilised:
+                weights = self.binding.case_weights(self.binding.own_weights, cases)
+                warm = {"nearby": neighbourhood(trainer.cases, weights, own.parameters, recipe)}
         else:
             features = 2 * len(self.own.ids)
             lane_bytes += 40 * (cases * (inputs + features) + min(inputs, 362) ** 2)
@@ -56,9 +58,13 @@ class RelrSource:
             counts = np.asarray(self.binding.resampler.weights(seed, first, plan.lanes))
             weights, trainer = self.binding.case_weights(counts, cases), Trainer(shared(), recipe)
             if plan.lanes == 1:
-                found = jax.tree.map(lambda a: a[None], trainer(weights[0], **warm))
+                found = jax.tree.map(lambda a: a[None], trainer(weights[0]))
             else:
-                found = trainer(weights, **warm)
+                found = jax.tree.map(np.array, trainer(weights, **warm))
+                for lane in np.flatnonzero(found.model.status) if warm else ():
+                    exact = jax.tree.leaves(trainer(weights[lane]))
+                    for rows, row in zip(jax.tree.leaves(found), exact, strict=True):
+                        rows[lane] = row
             model, ids = found.model, found.ids
             coefficients = np.zeros((plan.lanes, len(self.ids)))
             places = pd.Index(self.ids).get_indexer(ids.ravel()).reshape(ids.shape)

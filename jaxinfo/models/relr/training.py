@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from jaxinfo.core.descent import LANES
 from jaxinfo.core.relr.features import Scaling, Screened
 from jaxinfo.core.relr.pipeline import Cases, Model, Recipe, fit_features, screen_features
 from jaxinfo.measures.compiling import compiled
@@ -35,7 +36,9 @@ class Trained(NamedTuple):
 def _each(
     stage: Any, recipe: Recipe, options: tuple, cases: Cases, mapped: Any, **rest: Any
 ) -> Any:
-    return jax.vmap(lambda own: stage(cases, *own, recipe, *options, **rest))(mapped)
+    return jax.vmap(lambda own: stage(cases, *own, recipe, *options, **rest), axis_name=LANES)(
+        mapped
+    )
 
 
 @dataclass(frozen=True)

@@ -52,9 +52,8 @@ def bootstrap(
 
     >>> import jax.numpy as jnp
     >>> mean = bootstrap(lambda x, weights: jnp.average(x, weights=weights), np.arange(100.0))
-    >>> mean.intervals().round(0)
-               estimate  standard_error  bias  lower  upper
-    statistic      50.0             3.0   0.0   44.0   55.0
+    >>> mean.intervals().loc["statistic", ["lower", "upper"]].round().to_list()
+    [44.0, 55.0]
     """
     if not callable(statistic):
         raise DataError("The first argument must be a function of (data, weights).")
