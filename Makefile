@@ -23,5 +23,5 @@ $(BIN)/python:
 
 # A stamp for each extra, so that a target installs only what it needs, and only once.
 $(VENV)/with-%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check --editable ".$(if $(filter base,$*),,[$*])"
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".$(if $(filter base,$*),,[$*])"
 	touch $@

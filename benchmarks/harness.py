@@ -16,8 +16,8 @@ import numpy as np
 import jaxinfo
 
 OURS = "jaxinfo"
-_REPEAT_SECONDS = 1.0
-_LONG_SECONDS = 8.0
+_REPEAT_SECONDS = 0.8
+_LONG_SECONDS = 6.0
 
 
 @dataclass(frozen=True)
@@ -130,10 +130,19 @@ def _time(workload: Workload, contender: Contender, data: Any, setting: Any) -> 
         started = time.perf_counter()
         answer = call()
         times.append(time.perf_counter() - started)
+        # A peer's setting that is not accurate enough is not worth timing well.
+        if (
+            count == 1
+            and not own
+            and (error := float(workload.error(answer, data))) > workload.tolerance
+        ):
+            break
         if count >= 8 or (count > 2 * own and sum(times[own:]) > _REPEAT_SECONDS):
             break
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (sys.platform == "darwin" or 1024)
-    spent, error = sum(compiling), float(workload.error(answer, data))
+    spent = sum(compiling)
+    if own:
+        error = float(workload.error(answer, data))
     seconds, first = np.array([min(times), times[0]]) / contender.share
     accurate = error <= workload.tolerance
     figures = (seconds, first, spent, peak, error, accurate, str(setting or "default"))

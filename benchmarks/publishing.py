@@ -78,7 +78,10 @@ def publish(workloads: Iterable[Workload]) -> None:
             ]
         )
         if peer:
-            ratios[workload.title] = (peer.seconds / own.seconds, peer.seconds / own.first_call)
+            ratios[workload.title.replace("`", "")] = (
+                peer.seconds / own.seconds,
+                peer.seconds / own.first_call,
+            )
     header = ["Work", "jaxinfo", "First call (in XLA)", "Peak memory", "Error", "Best peer"]
     write_table("performance.md", "speed", [*header, "Ratio", "On first call", "Others"], rows)
     _draw(ratios)

@@ -5,11 +5,11 @@ computes no indices. Errors are in standard errors, against an exact refit.
 """
 
 import functools
-import pickle
 import subprocess
 import sys
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -17,16 +17,19 @@ from benchmarks import choice_data, logit_peers
 from benchmarks.choice_data import Choices
 from benchmarks.harness import Contender, Workload, ours
 from benchmarks.logit_peers import GLUM, NEWTON, SCIKIT_LEARN, STATSMODELS, XLOGIT, Peer
+from benchmarks.publishing import RESULTS
+from jaxinfo.runtime.chunks import one_blas_thread
 
 SAMPLED = 12
 _DRAW = """
-import pickle, sys, numpy, jaxinfo
+import sys, numpy, jaxinfo
 found = jaxinfo.bootstrap(lambda _, w: numpy.asarray(w), numpy.zeros({units}), {replicates})
-sys.stdout.buffer.write(pickle.dumps(found.replicates.to_numpy()))
+numpy.save(sys.argv[1], found.replicates.to_numpy())
 """
 
 
-class Study(NamedTuple):
+@dataclass
+class Study:
     """A logit with its solution, and the case weights of its first replicates."""
 
     choices: Choices
@@ -34,11 +37,20 @@ class Study(NamedTuple):
     errors: np.ndarray
     weights: np.ndarray
 
+    @functools.cached_property
+    def exact(self) -> np.ndarray:
+        """The coefficients of those replicates."""
+        with one_blas_thread():
+            return _looped(logit_peers.numpy_newton, self, 1e-4)()
+
 
 def first_weights(units: int, replicates: int = SAMPLED) -> np.ndarray:
     """jaxinfo's draws, made in another process so that this one has compiled nothing."""
-    command = [sys.executable, "-c", _DRAW.format(units=units, replicates=replicates)]
-    return pickle.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+    path = RESULTS / f"weights-{units}-{replicates}.npy"
+    if not path.exists():
+        script = _DRAW.format(units=units, replicates=replicates)
+        subprocess.run([sys.executable, "-c", script, path], check=True)
+    return np.load(path)
 
 
 def _study(choices: Choices) -> Study:
@@ -68,8 +80,7 @@ def _looped(fit: Any, study: Study, setting: Any) -> Callable[[], np.ndarray]:
 
 
 def _error(answer: np.ndarray, study: Study) -> float:
-    exact = _looped(logit_peers.numpy_newton, study, 1e-6)()
-    return np.max(np.abs(answer - exact) / study.errors)
+    return np.max(np.abs(answer - study.exact) / study.errors)
 
 
 def workload(

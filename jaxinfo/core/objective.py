@@ -1,5 +1,6 @@
 """The maximum-entropy dual and its derivatives (Soofi 1994, sections 2.4 and 3.1)."""
 
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -10,7 +11,9 @@ from jax import Array
 
 from jaxinfo.core.design import Design, case_sums, feature_sums, sum_over_blocks, utilities
 from jaxinfo.measures.compiling import compiled
+from jaxinfo.measures.logarithms import log_positive
 
+_MOST_UNROLLED = 6
 _PAIRED_ATTRIBUTES = range(8, 160)
 
 
@@ -40,7 +43,22 @@ def log_probabilities(multipliers: Array, design: Design) -> Array:
 @compiled()
 def probabilities(multipliers: Array, design: Design) -> Array:
     """p_ij ∝ q_ij exp(β·x_ij), (n, J)."""
-    return jax.nn.softmax(utilities(multipliers, design) + design.log_prior)
+    odds, total, _ = _odds(utilities(multipliers, design) + design.log_prior)
+    return odds / total[:, None]
+
+
+def _odds(logits: Array) -> tuple[Array, Array, Array]:
+    """exp(logits − peak), its sum for each case, and the peak."""
+    peak = jax.lax.stop_gradient(_across(jnp.maximum, logits))
+    odds = jnp.exp(logits - peak[:, None])
+    return odds, _across(jnp.add, odds), peak
+
+
+def _across(combine: Any, values: Array) -> Array:
+    """Reduce over the alternatives. XLA vectorises a few of them only if they are written out."""
+    if values.shape[1] > _MOST_UNROLLED:
+        return combine.reduce(values, axis=1)
+    return functools.reduce(combine, (values[:, j] for j in range(values.shape[1])))
 
 
 @compiled()
@@ -83,7 +101,8 @@ def hessian_width(design: Design) -> int:
 def loss_sum(multipliers: Array, problem: Problem, weights: Array) -> Array:
     """The dual as a weighted sum over some cases, without the external moments."""
     utility = utilities(multipliers, problem.design)
-    losses = jax.nn.logsumexp(utility + problem.design.log_prior, axis=1)
+    _, total, peak = _odds(utility + problem.design.log_prior)
+    losses = log_positive(total) + peak
     if problem.choices is not None:
         losses -= at_choices(utility, problem.choices)
     return weights @ losses
@@ -118,7 +137,7 @@ def residuals(p: Array, choices: Array | None) -> Array:
 def _complement(p: Array) -> Array:
     """1 − p, accurate when p rounds to 1. Separation would otherwise look like an optimum."""
     likely = p > 0.75
-    return jnp.where(likely, jnp.sum(jnp.where(likely, 0, p), axis=1, keepdims=True), 1 - p)
+    return jnp.where(likely, _across(jnp.add, jnp.where(likely, 0, p))[:, None], 1 - p)
 
 
 def covariance_sum(design: Design, p: Array, weights: Array) -> Array:

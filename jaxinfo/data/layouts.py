@@ -220,8 +220,10 @@ class LongLayout:
         return chosen
 
     def _refuse_repeats(self, codes: np.ndarray, alternative: Hashable) -> None:
-        pairs = pd.Index(self.case_of_row * len(self.alternatives) + codes)
-        if not (pairs.is_monotonic_increasing and pairs.is_unique) and pairs.has_duplicates:
+        numbers = self.case_of_row * len(self.alternatives) + codes
+        dense = len(self.cases) * len(self.alternatives) < 4 * len(numbers)
+        pairs = pd.Index(numbers, copy=False)
+        if np.bincount(numbers).max() > 1 if dense else pairs.has_duplicates:
             repeats = np.flatnonzero(pairs.duplicated())
             example = listing([self.alternatives.to_list()[codes[repeats[0]]]])
             raise DataError(
@@ -234,8 +236,11 @@ class LongLayout:
         """Labels such as "Air" and "air" are two alternatives only if some case offers both."""
         if not cells.is_text(self.alternatives):
             return
-        keys = [normalize("NFKC", str(label)).casefold().rstrip(".") for label in self.alternatives]
-        alike = pd.factorize(pd.Index(keys))[0]
+        keys = [
+            normalize("NFKC", str(label)).casefold().rstrip(".")
+            for label in self.alternatives.to_list()
+        ]
+        alike = np.unique(keys, return_inverse=True)[1]
         repeated = np.flatnonzero(np.bincount(alike)[alike] > 1)
         if len(repeated) and pd.Index(self.case_of_row * len(keys) + alike[codes]).is_unique:
             raise DataError(

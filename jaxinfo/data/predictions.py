@@ -12,6 +12,7 @@ from jaxinfo.data.frames import Frame, as_pandas
 from jaxinfo.data.layouts import Slots, naming, recode
 from jaxinfo.data.sampling import Sampling, read_sampling
 from jaxinfo.errors import DataError, listing
+from jaxinfo.runtime.chunks import on_threads, runs_in_cache
 
 _FLOAT32_ROUNDING = 1e-5
 
@@ -49,16 +50,22 @@ class Outcomes:
 
     def at_chosen(self, by_slot: np.ndarray) -> np.ndarray:
         """Each case's value for its chosen alternative."""
+        if len(by_slot) > 1 and by_slot.flags.c_contiguous:
+            return by_slot.take(np.arange(len(self.chosen)) * by_slot.shape[1] + self.chosen)
         rows = np.arange(len(self.chosen)) if len(by_slot) > 1 else 0
         return by_slot[rows, self.chosen]
 
-    def shares(self, by_slot: np.ndarray | None = None) -> np.ndarray:
+    def shares(self, log_p: np.ndarray | None = None) -> np.ndarray:
         """Mean probabilities by alternative; by default the observed shares."""
         weights, codes = self.weights / self.weights.sum(), self.slots.codes
         size = len(self.slots.alternatives)
-        if by_slot is None:
+        if log_p is None:
             return np.bincount(self.at_chosen(codes), weights, size)
-        mass = by_slot * weights[:, None] if self.slots.packed else weights @ by_slot
+        if self.slots.packed:
+            mass = np.exp(log_p) * weights[:, None]
+        else:
+            runs = runs_in_cache(*log_p.shape)
+            mass = np.sum(on_threads(lambda run: weights[run] @ np.exp(log_p[run]), runs), axis=0)
         return np.bincount(np.maximum(codes, 0).ravel(), mass.ravel(), size)
 
 
@@ -160,9 +167,14 @@ def read_log_probabilities(probabilities: Any, outcomes: Outcomes, what: str) ->
             f"The {what} are 0 for the chosen alternative in {where(np.flatnonzero(zero))}, so the "
             "information is minus infinity. Use unrounded or smoothed probabilities."
         )
-    log_p = p / totals[:, None]
-    with np.errstate(divide="ignore"):
-        return np.log(log_p, out=log_p)
+    log_p = np.empty(p.shape)
+
+    def fill(run: slice) -> None:
+        with np.errstate(divide="ignore"):
+            np.log(p[run] / totals[run, None], out=log_p[run])
+
+    on_threads(fill, runs_in_cache(*p.shape))
+    return log_p
 
 
 def by_case(values: Any, cases: pd.Index, what: str) -> pd.Series:

@@ -12,13 +12,14 @@ _TERMS = 10
 
 @jax.custom_jvp
 def log_positive(x: Array) -> Array:
-    """log x for finite x > 0, to within two units in the last place."""
+    """log x for x > 0, to within two units in the last place."""
     if x.dtype != jnp.float64 or jax.default_backend() != "cpu":
         return jnp.log(x)
     bits = jax.lax.bitcast_convert_type(x, jnp.int64)
     doublings = (bits - _ROOT_HALF_BITS) >> 52
     near_one = jax.lax.bitcast_convert_type(bits - (doublings << 52), jnp.float64)
-    return doublings.astype(x.dtype) * math.log(2) + _twice_atanh((near_one - 1) / (near_one + 1))
+    found = doublings.astype(x.dtype) * math.log(2) + _twice_atanh((near_one - 1) / (near_one + 1))
+    return jnp.where(jnp.isfinite(x), found, x)
 
 
 log_positive.defjvps(lambda tangent, _, x: tangent / x)

@@ -8,6 +8,7 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from importlib.util import find_spec
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -136,7 +137,8 @@ def run_chunks(
 
 @contextlib.contextmanager
 def _progress_bar(total: int, progress: bool | None) -> Iterator[Callable[[int], None]]:
-    console = Console(stderr=True)
+    # In a notebook Rich draws its bar with ipywidgets, and only warns if that is missing.
+    console = Console(stderr=True, force_jupyter=None if find_spec("ipywidgets") else False)
     if not (progress or (progress is None and (console.is_terminal or console.is_jupyter))):
         yield lambda _: None
         return
@@ -168,8 +170,14 @@ def on_threads(
         return list(pool.map(in_float64(function), parts))
 
 
+def runs_in_cache(rows: int, width: int) -> list[slice]:
+    """Runs of a table's rows that each fit in a CPU's cache."""
+    step = max(1, 2**16 // width)
+    return [slice(first, first + step) for first in range(0, rows, step)]
+
+
 def one_blas_thread() -> Any:
-    """A context for small factorisations. Idle BLAS threads spin, on the cores that XLA needs."""
+    """A context for light linear algebra. Idle BLAS threads spin, on the cores that XLA needs."""
     return _thread_pools().limit(limits=1, user_api="blas")
 
 

@@ -1,6 +1,8 @@
 """Padding the number of cases to a few sizes, so that similar data reuses compiled code."""
 
+import contextlib
 import math
+import mmap
 from collections.abc import Sequence
 from typing import Any
 
@@ -39,6 +41,18 @@ def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float64) -> np.ndarray
     raw = np.zeros(size + 64, np.uint8)
     offset = -raw.ctypes.data % 64
     return raw[offset : offset + size].view(dtype).reshape(shape)
+
+
+def transient_copy(values: np.ndarray, rows: int) -> np.ndarray:
+    """As `pad`, in pages that go back to the system when it is freed. Those of `malloc` pile up."""
+    shape = (rows, *values.shape[1:])
+    pages = mmap.mmap(-1, max(1, math.prod(shape) * values.itemsize), access=mmap.ACCESS_COPY)
+    if hasattr(mmap, "MADV_HUGEPAGE"):
+        with contextlib.suppress(OSError):
+            pages.madvise(mmap.MADV_HUGEPAGE)
+    copy = np.frombuffer(pages, values.dtype, math.prod(shape)).reshape(shape)
+    copy[: len(values)] = values
+    return copy
 
 
 def pad(values: np.ndarray, size: int, dtype: Any = None) -> np.ndarray:

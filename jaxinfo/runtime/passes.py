@@ -12,7 +12,7 @@ from jaxinfo.core import sums
 from jaxinfo.core.attributes import Window
 from jaxinfo.measures.compiling import compiled
 from jaxinfo.runtime.chunks import cores, on_cpu, on_threads
-from jaxinfo.runtime.padding import aligned_zeros, pad
+from jaxinfo.runtime.padding import pad, transient_copy
 from jaxinfo.runtime.stores import Store
 
 _BY_CASE = PartitionSpec("cases")
@@ -96,12 +96,10 @@ class Passes:
 
 def _window(whole: np.ndarray, part: np.ndarray) -> Window:
     """Some rows of an array, within an aligned stretch of it where there is room for one."""
-    spare, flat = 64 // part.itemsize, part.ravel()
+    spare = 64 // part.itemsize
     if whole.flags.c_contiguous and np.may_share_memory(whole, part):
         skip = part.ctypes.data % 64 // part.itemsize
         start = (part.ctypes.data - whole.ctypes.data) // part.itemsize - skip
         if 0 <= start <= whole.size - part.size - spare:
             return Window(whole.reshape(-1)[start : start + part.size + spare], skip, part.shape)
-    stretch = aligned_zeros((part.size + spare,), part.dtype)
-    stretch[: part.size] = flat
-    return Window(stretch, 0, part.shape)
+    return Window(transient_copy(part.ravel(), part.size + spare), 0, part.shape)

@@ -16,7 +16,7 @@ from jaxinfo.core.design import Design
 from jaxinfo.errors import DataError
 from jaxinfo.memory import require_memory
 from jaxinfo.runtime.chunks import cores, on_cpu
-from jaxinfo.runtime.padding import aligned_zeros, pad
+from jaxinfo.runtime.padding import aligned_zeros, transient_copy
 
 _CPU_CHUNK_BYTES = 2**24
 _ACCELERATOR_CHUNK_BYTES = 2**30
@@ -93,7 +93,7 @@ class Store:
             mapped = _mapping_of(array)
             if mapped is None and len(part) == size:
                 return part
-            part = pad(part, size)
+            part = transient_copy(part, size)
             if mapped is not None:
                 # The pages stay in the system's cache, but no longer count against the process.
                 mapped.madvise(mmap.MADV_DONTNEED)

@@ -7,6 +7,7 @@ from jaxinfo.errors import require_count
 from jaxinfo.models.hauser.nulls import make_null
 from jaxinfo.models.hauser.results import Finding, InformationTest
 from jaxinfo.models.hauser.scoring import IMPROPER_NULL, Scored
+from jaxinfo.runtime.chunks import one_blas_thread
 from jaxinfo.runtime.precision import in_float64
 
 
@@ -43,10 +44,11 @@ def information_test(
     0.4755
     """
     sampling = {"weights": weights, "frequencies": frequencies, "panel": panel}
-    outcomes = read_outcomes(probabilities, choices, available, **sampling)
-    log_p = read_log_probabilities(probabilities, outcomes, "predictions")
-    scored = Scored(log_p, make_null(null, outcomes), outcomes)
-    return scored.conclude(*_findings(scored, hold_out, degrees_of_freedom))
+    with one_blas_thread():
+        outcomes = read_outcomes(probabilities, choices, available, **sampling)
+        log_p = read_log_probabilities(probabilities, outcomes, "predictions")
+        scored = Scored(log_p, make_null(null, outcomes), outcomes)
+        return scored.conclude(*_findings(scored, hold_out, degrees_of_freedom))
 
 
 def _findings(

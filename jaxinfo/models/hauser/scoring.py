@@ -133,7 +133,7 @@ class Scored:
             raise DataError(
                 "The null already predicts every choice, so there is nothing to explain."
             )
-        shares, predicted = outcomes.shares(), outcomes.shares(np.exp(self.log_p))
+        shares, predicted = outcomes.shares(), outcomes.shares(self.log_p)
         errors = predicted[shares > 0] / shares[shares > 0] - 1
         explainable = self._explainable()
         sizes = np.broadcast_to(outcomes.available.sum(axis=1), outcomes.chosen.shape)

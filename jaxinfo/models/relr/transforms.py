@@ -9,7 +9,7 @@ from jaxinfo.core.relr.features import Inputs, decode
 from jaxinfo.data.frames import Frame
 from jaxinfo.data.inputs import Variable
 from jaxinfo.errors import DataError
-from jaxinfo.runtime.padding import aligned_zeros, padded_cases, stack_columns
+from jaxinfo.runtime.padding import aligned_zeros, padded_cases
 
 _INPUT_STEP = 8
 
@@ -32,13 +32,13 @@ class Transform:
         cls, variables: list[Variable], frame: Frame, rows: Any, degree: int
     ) -> tuple["Transform", Inputs]:
         """The transform for some rows of a frame, and those rows' inputs."""
-        columns = [column[rows] for column in _columns(variables, frame)]
+        columns = _columns(variables, frame)[:, rows]
         names = [name for variable in variables for name in variable.names]
         names += [f"missing({variable.name})" for variable in variables if variable.incomplete]
         sources = np.repeat(np.arange(len(variables)), [len(v.names) for v in variables])
         spare = -len(names) % _INPUT_STEP
         lowest, highest = (
-            np.nan_to_num([extreme.reduce(column) for column in columns] + [0.0] * spare)
+            np.pad(np.nan_to_num(extreme.reduce(columns, axis=1)), (0, spare))
             for extreme in (np.fmin, np.fmax)
         )
         with np.errstate(over="ignore"):
@@ -46,7 +46,7 @@ class Transform:
                 raise DataError(f"The values of {names[np.argmax(spans)]!r} are too large.")
         degrees = [_highest_power(column, degree) for column in columns] + [0] * spare
         # An input is measured from a typical value, which keeps its sums of squares accurate.
-        origins = np.array([_typical(column) for column in columns] + [0.0] * spare)
+        origins = np.pad(_typical(columns, lowest[: len(columns)]), (0, spare))
         units = np.where(spans > 0, spans, 1)
         ordinal = slice(sum(variable.ordinal for variable in variables))
         origins[ordinal], units[ordinal] = 0, 1
@@ -60,10 +60,11 @@ class Transform:
         """Of each ordinal input."""
         return tuple(len(v.levels) for v in self.variables if v.ordinal and v.levels is not None)
 
-    def apply(self, frame: Frame, rows: Any = slice(None)) -> Inputs:
+    def apply(self, frame: Frame) -> Inputs:
         """New inputs, clamped to the training range, beyond which fourth powers explode."""
-        ranges = zip(_columns(self.variables, frame), self.lowest, self.highest, strict=False)
-        return self._arrange([np.clip(column[rows], low, high) for column, low, high in ranges])
+        columns = _columns(self.variables, frame)
+        ends = (end[: len(columns), None] for end in (self.lowest, self.highest))
+        return self._arrange(np.clip(columns, *ends))
 
     def feature_names(self, ids: np.ndarray) -> list[str]:
         """As in "age", "age^2" and "age:income"."""
@@ -73,11 +74,13 @@ class Transform:
             for a, b, power in zip(*decode(ids, len(self.degrees)), strict=True)
         ]
 
-    def _arrange(self, columns: list[np.ndarray]) -> Inputs:
-        count, width = len(columns[0]), len(self.degrees)
+    def _arrange(self, columns: np.ndarray) -> Inputs:
+        """From (inputs, rows), which is overwritten."""
+        (used, count), width = columns.shape, len(self.degrees)
         values = aligned_zeros((padded_cases(count, width), width))
-        stack_columns(columns, self.origins[: len(columns)], values[:count, : len(columns)])
-        values /= self.units
+        columns -= self.origins[:used, None]
+        columns /= self.units[:used, None]
+        values[:count, :used] = columns.T
         missing = np.isnan(values)
         if not missing.any():
             return Inputs(values, None, self.degrees, self.sources)
@@ -85,11 +88,10 @@ class Transform:
         return Inputs(values, 1.0 - missing, self.degrees, self.sources)
 
 
-def _columns(variables: list[Variable], frame: Frame) -> list[np.ndarray]:
+def _columns(variables: list[Variable], frame: Frame) -> np.ndarray:
     read = [variable.read(frame) for variable in variables]
     gaps = [np.isnan(found[0]) for v, found in zip(variables, read, strict=True) if v.incomplete]
-    columns = [column for found in read for column in found] + gaps
-    return [column.astype(float, copy=False) for column in columns]
+    return np.array([column for found in read for column in found] + gaps, dtype=float)
 
 
 def _highest_power(column: np.ndarray, degree: int) -> int:
@@ -101,7 +103,7 @@ def _highest_power(column: np.ndarray, degree: int) -> int:
     return 1
 
 
-def _typical(column: np.ndarray) -> float:
-    some = np.sort(column[:: max(1, len(column) // 31)])
-    middle = some[np.searchsorted(some, np.inf) // 2]
-    return float(np.nan_to_num(np.fmin.reduce(column)) if np.isnan(middle) else middle)
+def _typical(columns: np.ndarray, lowest: np.ndarray) -> np.ndarray:
+    some = np.sort(columns[:, :: max(1, columns.shape[1] // 31)])
+    middle = some[np.arange(len(some)), np.isfinite(some).sum(axis=1) // 2]
+    return np.where(np.isnan(middle), lowest, middle)
