@@ -7,8 +7,9 @@ BIN := $(VENV)/bin
 demo: $(VENV)/with-base
 	$(BIN)/jaxinfo demo
 
+# Each core has a worker already, and idle BLAS threads would spin on the others.
 test: $(VENV)/with-test
-	$(BIN)/python -m pytest -q -n auto --maxprocesses 8 --dist worksteal
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 8 --dist worksteal
 
 lint: $(VENV)/with-lint
 	$(BIN)/ruff check .
