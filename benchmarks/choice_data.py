@@ -102,10 +102,8 @@ def swissmetro() -> Choices:
         varying={"time": "{alt}_TT", "cost": "{alt}_CO"},
         available="{alt}_AV",
     )
-    roles, people = (
-        LONG | {"reference": "SM", "panel": "ID"},
-        pd.factorize(wide["ID"], sort=True)[0],
-    )
+    roles = LONG | {"reference": "SM", "panel": "ID"}
+    people = pd.factorize(wide["ID"], sort=True)[0]
     chosen = wide["CHOICE"].to_numpy() - 1
     return Choices(x, chosen, "CHOICE ~ time + cost", roles, available == 1, people, long)
 

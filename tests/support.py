@@ -23,6 +23,13 @@ def fit_trips(data, formula=TRIP_MODEL, **options):
     return ji.fit_logit(formula, data, **(TRIP_LAYOUT | options))
 
 
+def changed(data, row, **cells):
+    """A copy with some cells of one row replaced."""
+    data = data.astype({name: object if isinstance(v, str) else float for name, v in cells.items()})
+    data.loc[row, list(cells)] = list(cells.values())
+    return data
+
+
 def reference_case(name):
     """A case's recorded results and its data. Skips the test if they are not at hand."""
     if not REFERENCE.exists():

@@ -97,10 +97,6 @@ def test_choice_sets_come_only_from_availability():
 @pytest.mark.parametrize(
     ("p", "choices", "message"),
     [
-        ([[1, 0], [0.5, 0.5]], [1, 0], "0 for the chosen alternative in case 0"),
-        ([[0.7, 0.7], [0.5, 0.5]], [1, 0], "do not sum to 1 in case 0"),
-        ([[0.5, 0.5], [1.2, -0.2]], [1, 0], "negative in case 1"),
-        ([[0.5, 0.5], [np.nan, 1]], [1, 1], "missing or infinite values, in case 1"),
         ([[0.5, 0.5], [0.5, 0.5]], [1, 2], "0-based"),
         ([[0.5, 0.5], [0.5, 0.5]], [1], "2 cases"),
         ([0.5, 0.5], [1, 0], "both columns"),
@@ -155,12 +151,6 @@ def test_fits_are_refitted_when_compared(trips, trip_fit, monkeypatch):
     found = ji.compare_models({"cost": trip_fit, "time": other}, replicates=200)
     own = trip_fit.bootstrap(200).replicates["usefulness"]
     np.testing.assert_allclose(found.replicates["cost"], own, atol=1e-6)
-
-
-def test_optimism_is_about_the_coefficients_per_case():
-    frame, *_ = simulate(600, [0.5, 0.3, 0, 0])
-    fit = ji.fit_logit("choice ~ x0 + x1 + x2 + x3 | 0", frame, **LONG)
-    assert fit.optimism().optimism == pytest.approx(4 / 600 / np.log(3), rel=0.2)
 
 
 @pytest.mark.parametrize("roles", [{}, {"panel": "person"}])

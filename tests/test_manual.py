@@ -16,6 +16,7 @@ PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
 SOURCES = sorted((ROOT / "jaxinfo").rglob("*.py"))
 LAYERS = [
     {"errors", "memory", "schemes", "datasets"},
+    {"backend"},
     {"measures"},
     {"core"},
     {"data", "runtime"},

@@ -91,11 +91,9 @@ def test_the_checks_scale(column, error, message):
 def test_arrays_give_what_a_frame_gives():
     frame, x, chosen = simulate(500, [1.0, -0.5, 0.3])
     generator = np.random.default_rng(0)
-    z, weights, people = (
-        generator.normal(size=(500, 1)) + 50,
-        generator.random(500),
-        np.arange(500) // 4,
-    )
+    z = generator.normal(size=(500, 1)) + 50
+    weights = generator.random(500)
+    people = np.arange(500) // 4
     available = (generator.random((500, 3)) < 0.8) | (np.arange(3) == chosen[:, None])
     case = frame["case"]
     frame = frame.assign(z=z[case, 0], w=weights[case], person=people[case], on=available.ravel())
@@ -190,10 +188,8 @@ def test_many_coefficients_need_no_hessian(classes, dense, monkeypatch):
 def test_the_paired_hessian_of_a_multinomial_logit_matches_statsmodels():
     import statsmodels.api as sm
 
-    voters, columns = (
-        ji.datasets.anes96(),
-        ["selfLR", "age", "educ", "income", "TVnews", "ClinLR", "DoleLR"],
-    )
+    voters = ji.datasets.anes96()
+    columns = ["selfLR", "age", "educ", "income", "TVnews", "ClinLR", "DoleLR"]
     found = ji.fit_logit(f"PID ~ {' + '.join(columns)}", voters)
     expected = sm.MNLogit(voters["PID"], sm.add_constant(voters[columns])).fit(disp=0)
     np.testing.assert_allclose(found.standard_errors(), np.ravel(expected.bse), rtol=1e-6)

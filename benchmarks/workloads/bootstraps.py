@@ -18,7 +18,7 @@ from benchmarks.choice_data import Choices
 from benchmarks.harness import Contender, Workload, ours
 from benchmarks.logit_peers import GLUM, NEWTON, SCIKIT_LEARN, STATSMODELS, XLOGIT, Peer
 from benchmarks.publishing import RESULTS
-from jaxinfo.runtime.chunks import one_blas_thread
+from jaxinfo.backend.threads import one_blas_thread
 
 SAMPLED = 12
 _DRAW = """

@@ -10,13 +10,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxinfo.backend.compiling import ByContent, compiled
+from jaxinfo.backend.precision import in_float64
 from jaxinfo.chaos.kernels import is_stuck
 from jaxinfo.core.draws import uniforms
 from jaxinfo.errors import DataError, EstimationError, OrbitWarning, require_count
 from jaxinfo.measures.calling import as_arrays, is_concrete
-from jaxinfo.measures.compiling import ByContent, compiled
 from jaxinfo.memory import require_memory
-from jaxinfo.runtime.precision import in_float64
 
 _DITHER = 2.0**-44
 
@@ -82,10 +82,8 @@ def _acts_on_vectors(f: Callable, x0: Any, settings: list[Any]) -> bool:
     if not is_concrete((x0, settings)):
         return False
     # A map such as x + mean(x) runs on one number too, but then computes something else.
-    probe, first = (
-        x0.reshape(-1, x0.shape[-1])[0] + np.linspace(0, 1e-3, x0.shape[-1]),
-        [s.flat[0] for s in settings],
-    )
+    probe = x0.reshape(-1, x0.shape[-1])[0] + np.linspace(0, 1e-3, x0.shape[-1])
+    first = [s.flat[0] for s in settings]
     try:
         together, apart = _both_ways(ByContent.of(f, probe, *first), probe, first)
     except (TypeError, ValueError):

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from jaxinfo.backend.compiling import ByContent, compiled
+from jaxinfo.backend.precision import in_float64
 from jaxinfo.chaos import kernels
 from jaxinfo.chaos.following import follow
 from jaxinfo.errors import DataError, unknown_name
-from jaxinfo.measures.compiling import ByContent, compiled
 from jaxinfo.measures.quadrature import discretise
-from jaxinfo.runtime.precision import in_float64
 
 _NOISES = ("gaussian", "laplace", "student_t")
 

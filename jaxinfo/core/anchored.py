@@ -15,8 +15,8 @@ from jax import Array
 from jax.custom_batching import custom_vmap
 from jax.typing import DTypeLike
 
+from jaxinfo.backend.compiling import compiled
 from jaxinfo.core.design import Design, case_sums
-from jaxinfo.measures.compiling import compiled
 
 # Rows less likely than e^-40 add nothing to the curvature, so bounds on it may ignore them.
 NEGLIGIBLE_LOG_PROBABILITY = -40.0

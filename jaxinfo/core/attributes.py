@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
+from jaxinfo.backend.compiling import compiled
 from jaxinfo.core.design import Design, make_design
-from jaxinfo.measures.compiling import compiled
 
 
 class Centres(NamedTuple):

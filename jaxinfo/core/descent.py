@@ -11,6 +11,8 @@ from jax import Array
 from jax.custom_batching import sequential_vmap
 from jax.scipy.linalg import solve_triangular
 
+from jaxinfo.backend.threads import on_cpu
+
 LANES = "lanes"
 """The name of a `vmap` axis whose lanes step together."""
 
@@ -144,7 +146,7 @@ def whitening(hessian: Array) -> Array:
         identity = jnp.eye(len(hessian), dtype=hessian.dtype)
         return solve_triangular(jnp.linalg.cholesky(hessian), identity, lower=True).T
 
-    return (sequential_vmap(one) if jax.default_backend() == "cpu" else one)(hessian)
+    return (sequential_vmap(one) if on_cpu() else one)(hessian)
 
 
 def damped_factor(hessian: Array, gradient: Array) -> Array:

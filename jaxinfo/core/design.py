@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxinfo.measures.compiling import compiled
+from jaxinfo.backend.compiling import compiled
 from jaxinfo.measures.shannon import log_or_minus_infinity
 
 # Work arrays hold about this many numbers: cache-sized on a CPU, enough to fill a GPU.

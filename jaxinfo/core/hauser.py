@@ -5,9 +5,9 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
+from jaxinfo.backend.compiling import compiled
 from jaxinfo.core.design import Design, feature_sums
 from jaxinfo.core.objective import at_choices
-from jaxinfo.measures.compiling import compiled
 from jaxinfo.measures.shannon import mean_under
 
 

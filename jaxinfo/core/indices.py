@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
+from jaxinfo.backend.compiling import compiled
 from jaxinfo.core.design import Design
 from jaxinfo.core.objective import log_probabilities
-from jaxinfo.measures.compiling import compiled
 from jaxinfo.measures.shannon import mean_under
 
 

@@ -9,9 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxinfo.backend.compiling import compiled
+from jaxinfo.backend.logarithms import log_positive
 from jaxinfo.core.design import Design, case_sums, feature_sums, sum_over_blocks, utilities
-from jaxinfo.measures.compiling import compiled
-from jaxinfo.measures.logarithms import log_positive
 
 _MOST_UNROLLED = 6
 _PAIRED_ATTRIBUTES = range(8, 160)

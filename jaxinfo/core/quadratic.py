@@ -7,9 +7,9 @@ import numpy as np
 from jax import Array
 from scipy.linalg import block_diag, helmert
 
+from jaxinfo.backend.compiling import compiled
 from jaxinfo.core.design import Design
 from jaxinfo.core.objective import dual_hessian
-from jaxinfo.measures.compiling import compiled
 
 
 class Components(NamedTuple):

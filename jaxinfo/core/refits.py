@@ -15,10 +15,10 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
+from jaxinfo.backend.compiling import compiled
 from jaxinfo.core.anchored import NEGLIGIBLE_LOG_PROBABILITY, Anchor, Sweep, opening_sums, sweep
 from jaxinfo.core.descent import LANES, Point, minimize, unit_lbfgs, whitening
 from jaxinfo.core.design import Design, block_size, take_block, utilities
-from jaxinfo.measures.compiling import compiled
 
 _MAX_PASSES = 25
 _MAX_CLOSING_PASSES = 10

@@ -7,9 +7,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxinfo.backend.compiling import compiled
+from jaxinfo.backend.threads import on_cpu
 from jaxinfo.core.design import Design, feature_sums
 from jaxinfo.core.draws import count_picks, integers_below, replicate_keys, uniforms
-from jaxinfo.measures.compiling import compiled
 
 # On a CPU, counting is fastest while the tables being filled stay in the first-level cache.
 _CPU_BATCH_NUMBERS = 2**13
@@ -128,7 +129,7 @@ def sign_flipped_sums(terms: Array, seed: Array, first: Array, *, lanes: int) ->
 def map_replicates(one: Callable[[Array], Any], inputs: Array, numbers: int) -> Any:
     """`vmap`, but on a CPU in batches that keep `numbers` per replicate in cache."""
     batch = len(inputs)
-    if jax.default_backend() == "cpu":
+    if on_cpu():
         batch = min(batch, 1 << max(1, _CPU_BATCH_NUMBERS // numbers).bit_length() - 1)
     return jax.lax.map(one, inputs, batch_size=batch if batch > 1 else None)
 

@@ -8,11 +8,11 @@ import optax
 from jax import Array
 from jax.scipy.linalg import cho_solve, solve_triangular
 
+from jaxinfo.backend.compiling import compiled
 from jaxinfo.core.descent import Point, damped_factor, minimize, newton
 from jaxinfo.core.design import Design, utilities
 from jaxinfo.core.objective import Problem, dual, dual_gradient, dual_hessian, probabilities
 from jaxinfo.core.status import Status
-from jaxinfo.measures.compiling import compiled
 from jaxinfo.measures.shannon import mean_under
 
 _NEWTON_STEPS = 150

@@ -95,9 +95,7 @@ def sum_block(
         return tuple(part.astype(float) for part in kernel(Problem(design, base), *rest))
 
     like = jax.eval_shape(lambda: prepare(rows_of(by_case[0], 0, 1), by_case[1][:1], centres))
-    width, numbered = (
-        8 * sum(part.size for part in like),
-        (jnp.arange(len(by_case[1])), *by_case[1:]),
-    )
+    width = 8 * sum(part.size for part in like)
+    numbered = (jnp.arange(len(by_case[1])), *by_case[1:])
     dense = kernel in (curvature, quick_curvature)
     return sum_over_blocks(one, numbered, hessian_width(like) if dense else width)

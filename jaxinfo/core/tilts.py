@@ -7,10 +7,10 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import DTypeLike
 
+from jaxinfo.backend.compiling import compiled
 from jaxinfo.core.descent import LANES, descend_together
 from jaxinfo.core.design import Design
 from jaxinfo.core.objective import Problem, dual, probabilities
-from jaxinfo.measures.compiling import compiled
 from jaxinfo.measures.shannon import log_or_minus_infinity
 
 # Beyond this, float32 noise would be near the tolerance. The last pass is never in float32.

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 import pandas as pd
 
+from jaxinfo.backend.threads import on_cpu
 from jaxinfo.core.attributes import Attributes
 from jaxinfo.data import cells
 from jaxinfo.data.layouts import naming
@@ -96,7 +97,7 @@ def _as_array(values: Any, name: str) -> Any:
         return None
     if isinstance(values, jax.Array) and not values.is_fully_addressable:
         raise DataError(f"`{name}` spans several hosts. Pass each host's own cases.")
-    if not isinstance(values, jax.Array) or jax.default_backend() == "cpu":
+    if not isinstance(values, jax.Array) or on_cpu():
         values = np.asanyarray(values)
     if values.dtype.kind not in "fiub" or np.ma.is_masked(values):
         raise DataError(f"`{name}` must hold plain numbers. For text and gaps, use fit_logit.")

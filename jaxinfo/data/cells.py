@@ -67,11 +67,14 @@ def numbers(column: pd.Series, where: Where) -> np.ndarray:
 
 def require_finite(values: np.ndarray, what: str, where: Where) -> None:
     """Raise if a value is NaN or infinite."""
-    if not np.isfinite(values).all():
-        raise DataError(
-            f"{what} has missing or infinite values, in "
-            f"{where(np.flatnonzero(~np.isfinite(values)))}. Fill them in, or drop those cases."
-        )
+    if np.isfinite(values).all():
+        return
+    missing = np.isnan(values)
+    kind, rows = ("missing", missing) if missing.any() else ("infinite", np.isinf(values))
+    raise DataError(
+        f"{what} has {kind} values, in {where(np.flatnonzero(rows))}. "
+        "Correct them, or drop those cases."
+    )
 
 
 def looks_numeric(found: pd.Index, codes: np.ndarray) -> bool:

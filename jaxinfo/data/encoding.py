@@ -154,7 +154,7 @@ def evaluate_outcome(factor: Factor, rows: Rows, context: Mapping[str, Any]) -> 
         return rows.read(factor.expr)
     names = variables_of([factor], rows.names, context)
     values = _evaluate(factor, _read_variables(rows, names, [factor], None), context)
-    return pd.Series(getattr(values, "__wrapped__", values), name=factor.expr)
+    return pd.Series(values, name=factor.expr)
 
 
 def variables_of(factors: Iterable[Factor], columns: list[Any], context: Mapping) -> list[str]:
@@ -249,28 +249,30 @@ def _evaluate(factor: Factor, variables: dict[str, Any], context: Mapping[str, A
         return variables.get(factor.expr)
     columns = {name: pd.Series(values, copy=False) for name, values in variables.items()}
     with _evaluating():
-        return stateful_eval(
-            factor.expr, {**TRANSFORMS, **_scope(context), **columns}, {}, {}, None
-        )
+        scope = {**TRANSFORMS, **_scope(context), **columns}
+        values = stateful_eval(factor.expr, scope, {}, {}, None)
+    return getattr(values, "__wrapped__", values)  # formulaic wraps them in a proxy
+
+
+def _levels(factor: Factor, variables: dict[str, Any], context: Mapping[str, Any]) -> int:
+    """How many dummies a factor would make; 1 if it is a number."""
+    names = names_in(factor).every
+    declared = "C" in names
+    if not declared and not any(isinstance(variables.get(name), pd.Series) for name in names):
+        return 1
+    values = _evaluate(factor, variables, context)
+    if not isinstance(values, pd.Series) or (values.dtype.kind in "fiub" and not declared):
+        return 1
+    return values.nunique()
 
 
 def _refuse_huge(
     terms: list[Term], variables: dict[str, Any], rows: Rows, context: Mapping[str, Any]
 ) -> None:
-    def levels(factor: Factor) -> int:
-        names = names_in(factor)
-        if factor.eval_method == Factor.EvalMethod.PYTHON and not (
-            "C" in names.every
-            or any(not isinstance(variables.get(n, np.empty(0)), np.ndarray) for n in names.every)
-        ):
-            return 1
-        values = _evaluate(factor, variables, context)
-        values = getattr(values, "__wrapped__", values)
-        if not isinstance(values, pd.Series):
-            return 1
-        return 1 if values.dtype.kind in "fiub" and "C" not in names.every else values.nunique()
-
-    widths = {str(term): math.prod(levels(f) for f in term.factors) for term in terms}
+    widths = {
+        str(term): math.prod(_levels(factor, variables, context) for factor in term.factors)
+        for term in terms
+    }
     widest, total = max(widths, key=widths.__getitem__), sum(widths.values())
     advice = f"The term {widest!r} has {widths[widest]:,} levels: is it an id, or a number?"
     what = f"A design of {rows.count:,} rows × {total:,} columns"
@@ -298,8 +300,7 @@ def _refuse_unseen_levels(
 ) -> None:
     for factor in _factors(spec.formula):
         if known := spec.encoder_state.get(factor.expr, (None, {}))[1].get("categories"):
-            values = _evaluate(factor, variables, context)
-            found = pd.Series(getattr(values, "__wrapped__", values)).unique().tolist()
+            found = pd.Series(_evaluate(factor, variables, context)).unique().tolist()
             if unseen := [level for level in found if level not in set(known)]:
                 raise UnseenLevelError(
                     f"{factor.expr!r} has levels that the model was not fitted on: "

@@ -149,10 +149,8 @@ class LongLayout:
             self.available_rows = np.flatnonzero(
                 cells.flags(frame.column(available), self._everywhere)
             )
-        self.case_codes, self.alternative_codes = (
-            self.case_of_row[self.available_rows],
-            codes[self.available_rows],
-        )
+        self.case_codes = self.case_of_row[self.available_rows]
+        self.alternative_codes = codes[self.available_rows]
         offered = np.bincount(self.alternative_codes, minlength=len(self.alternatives)) > 0
         if not offered.all():
             self.alternatives = self.alternatives[offered]

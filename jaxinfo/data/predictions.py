@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jaxinfo.backend.threads import on_threads, runs_in_cache
 from jaxinfo.data import cells
 from jaxinfo.data.frames import Frame, as_pandas
 from jaxinfo.data.layouts import Slots, naming, recode
 from jaxinfo.data.sampling import Sampling, read_sampling
 from jaxinfo.errors import DataError, listing
-from jaxinfo.runtime.chunks import on_threads, runs_in_cache
 
 _FLOAT32_ROUNDING = 1e-5
 

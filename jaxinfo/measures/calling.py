@@ -2,9 +2,7 @@
 
 import functools
 import inspect
-import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -12,8 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxinfo.backend.compiling import compiled, inside_a_trace
+from jaxinfo.backend.threads import on_cpu, on_threads
 from jaxinfo.errors import DataError
-from jaxinfo.measures.compiling import compiled, inside_a_trace
 
 # Probabilities that were printed to two decimals still pass.
 _ROUNDING = 0.021
@@ -21,12 +20,13 @@ _BATCH_NUMBERS = 2**17
 
 
 def measure(
-    *, static: Sequence[str] = (), threads: bool = True, **axes: int
+    *, static: Sequence[str] = (), threads: bool = True, compares: bool = False, **axes: int
 ) -> Callable[[Callable], Callable[..., Any]]:
     """Compile a measure, and check its concrete arguments.
 
     Args:
         threads: parts of a batch may run at once. Those that factorise matrices may not.
+        compares: its two distributions, `p` and `q`, are over the same outcomes.
         axes: for each argument that is a distribution, how many last axes it sums to 1 over.
     """
 
@@ -50,8 +50,8 @@ def measure(
             for name, count in axes.items():
                 if np.ndim(arrays[name]) < count:
                     raise DataError(f"`{name}` must have at least {count} axes.")
-            if "q" in axes:
-                _require_same_outcomes(given["p"], given["q"])
+            if compares:
+                _require_same_outcomes(*(given[name] for name in axes))
             try:
                 result, valid = _in_batches(checked, arrays, axes if threads else {})
             except (TypeError, ValueError) as error:
@@ -108,25 +108,18 @@ def _in_batches(function: Callable, arrays: dict[str, Any], axes: dict[str, int]
         for table, count in zip(tables, axes.values(), strict=True)
     )
     large = tables and batched and tables[0].size > 8 * _BATCH_NUMBERS
-    if (
-        not (large and jax.default_backend() == "cpu" and set(arrays) <= {*axes, "base"})
-        or inside_a_trace()
-    ):
+    if not (large and on_cpu() and set(arrays) <= {*axes, "base"}) or inside_a_trace():
         return function(**arrays)
-    count, wide = len(tables[0]), jax.enable_x64.value
-    step = max(1, _BATCH_NUMBERS // tables[0][0].size)
+    count, step = len(tables[0]), max(1, _BATCH_NUMBERS // tables[0][0].size)
 
     def part(first: int) -> Any:
         # The last part overlaps the one before, so that all have one shape.
         start = min(first, count - step)
-        with jax.enable_x64(wide):
-            found, valid = jax.device_get(
-                function(**arrays | {n: arrays[n][start : start + step] for n in axes})
-            )
+        some = {name: arrays[name][start : start + step] for name in axes}
+        found, valid = jax.device_get(function(**arrays | some))
         return jax.tree.map(lambda a: a[first - start :], found), jax.tree.map(np.atleast_1d, valid)
 
-    with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
-        parts = [part(0), *pool.map(part, range(step, count, step))]
+    parts = [part(0), *on_threads(part, range(step, count, step))]  # the first one compiles
     return jax.tree.map(lambda *pieces: np.concatenate(pieces), *parts)
 
 

@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxinfo.backend.compiling import ByContent, compiled
 from jaxinfo.errors import DataError
 from jaxinfo.measures.calling import as_arrays, in_base, require
-from jaxinfo.measures.compiling import ByContent, compiled
 from jaxinfo.measures.quadrature import discretise
 from jaxinfo.measures.shannon import mean_under
 
@@ -66,10 +66,8 @@ def fisher_information(
     >>> round(float(fisher_information(bernoulli, 0.2, outcomes=[0, 1])), 9)
     6.25
     """
-    parameters, points = (
-        as_arrays(parameters) * 1.0,
-        as_arrays(samples if outcomes is None else outcomes),
-    )
+    parameters = as_arrays(parameters) * 1.0
+    points = as_arrays(samples if outcomes is None else outcomes)
     function = ByContent.of(log_density, 1.0 if points is None else points[0], parameters)
     found, total = _fisher(function, parameters, interval, points, outcomes is None)
     require(_is_one(total), _NOT_A_DENSITY)

@@ -7,25 +7,25 @@ from jaxinfo.measures.calling import in_base, measure
 from jaxinfo.measures.shannon import log_ratio, mean_under
 
 
-@measure(p=1, q=1)
+@measure(p=1, q=1, compares=True)
 def kl_divergence(p: Array, q: Array, base: float | None = None) -> Array:
     """Σ p log(p/q). Infinite if q rules out an outcome that p allows."""
     return in_base(mean_under(p, log_ratio(p, q)), base)
 
 
-@measure(p=1, q=1)
+@measure(p=1, q=1, compares=True)
 def jeffreys_divergence(p: Array, q: Array, base: float | None = None) -> Array:
     """KL(p:q) + KL(q:p)."""
     return kl_divergence(p, q, base) + kl_divergence(q, p, base)
 
 
-@measure(p=1, q=1)
+@measure(p=1, q=1, compares=True)
 def weight_of_evidence(p: Array, q: Array, base: float | None = None) -> Array:
     """log(p/q) for each outcome: what seeing it adds to the log odds of p against q."""
     return in_base(log_ratio(p, q), base)
 
 
-@measure(p=1, q=1)
+@measure(p=1, q=1, compares=True)
 def information_loss(p: Array, q: Array, statistic: Array, base: float | None = None) -> Array:
     """The discrimination lost by seeing only a statistic. It is zero if that is sufficient.
 

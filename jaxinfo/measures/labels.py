@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxinfo.backend.compiling import compiled
 from jaxinfo.errors import DataError
 from jaxinfo.measures.calling import as_arrays, in_base, is_concrete, require
-from jaxinfo.measures.compiling import compiled
 from jaxinfo.measures.shannon import entropy
 
 _SMALL_TABLE = 2**20

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.special import gammaln
 
+from jaxinfo.backend.compiling import ByContent, compiled
 from jaxinfo.errors import require_count
 from jaxinfo.measures.calling import as_arrays, in_base, measure
-from jaxinfo.measures.compiling import ByContent, compiled
 from jaxinfo.measures.families import Beta
 from jaxinfo.measures.shannon import entropy_difference, mutual_information
 

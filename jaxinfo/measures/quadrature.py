@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxinfo.measures.compiling import compiled
+from jaxinfo.backend.compiling import compiled
 
 # The outermost nodes are 1e-100 of the width from the ends.
 _REACH = 5.0

@@ -6,8 +6,8 @@ Outcomes lie along the last axis. In a joint table X is the second last axis and
 import jax.numpy as jnp
 from jax import Array
 
+from jaxinfo.backend.logarithms import log_positive
 from jaxinfo.measures.calling import in_base, measure
-from jaxinfo.measures.logarithms import log_positive
 
 
 def mean_under(p: Array, values: Array) -> Array:
@@ -47,7 +47,7 @@ def entropy(p: Array, base: float | None = None) -> Array:
     return in_base(mean_under(p, -log_or_minus_infinity(p)), base)
 
 
-@measure(p=1, q=1)
+@measure(p=1, q=1, compares=True)
 def cross_entropy(p: Array, q: Array, base: float | None = None) -> Array:
     """−Σ p log q. Infinite if q rules out an outcome that p allows."""
     return in_base(mean_under(p, -log_or_minus_infinity(q)), base)

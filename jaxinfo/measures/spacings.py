@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxinfo.backend.compiling import compiled
 from jaxinfo.errors import DataError, require_count, unknown_name
 from jaxinfo.measures.calling import as_arrays, in_base, is_concrete, require
-from jaxinfo.measures.compiling import compiled
 from jaxinfo.measures.families import Exponential, Normal
 
 # For each: how to draw from it, and the greatest entropy that a sample's moments or range allow.

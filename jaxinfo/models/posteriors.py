@@ -8,16 +8,17 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
+from jaxinfo.backend.compiling import compiled
+from jaxinfo.backend.threads import alone
 from jaxinfo.core.indices import information
 from jaxinfo.core.objective import Problem
 from jaxinfo.core.solver import solve
 from jaxinfo.core.status import Status
 from jaxinfo.data.encoding import require_distinct
 from jaxinfo.errors import EstimationError, require_level
-from jaxinfo.measures.compiling import compiled
 from jaxinfo.models.resampling.results import STATUS_NAMES
 from jaxinfo.report.tables import Report, Summarised
-from jaxinfo.runtime.chunks import alone, plan_chunks, run_chunks
+from jaxinfo.runtime.chunks import chunk_of, plan_chunks, run_chunks
 
 _DIAGNOSTICS = ["information_index", "entropy", "divergence", "equivalent_outcomes"]
 
@@ -95,7 +96,7 @@ def carry_draws(
     plan, problem = plan_chunks(32 * numbers, None, cpu_lanes=32), jax.device_put(problem)
 
     def compute(first: int) -> Any:
-        some = shifts[np.arange(first, first + plan.lanes) % len(shifts)]
+        some = chunk_of(shifts, first, plan.lanes)
         return alone(_solve_each, problem, weights, start, free, some)
 
     multipliers, diagnostics, codes = run_chunks(compute, range(len(shifts)), plan, None)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from jaxinfo.backend.precision import in_float64
 from jaxinfo.data.predictions import read_log_probabilities, read_outcomes
 from jaxinfo.errors import require_count, unknown_name
 from jaxinfo.models.logit.results import LogitFit
@@ -18,7 +19,6 @@ from jaxinfo.plot.drawing import (
     largest,
     plain,
 )
-from jaxinfo.runtime.precision import in_float64
 
 _MOST_CURVES = 8
 _FEWEST_JOINED = 5

@@ -80,10 +80,8 @@ def _grid(section: pd.DataFrame | Mapping[str, Any]) -> tuple[list[str] | None, 
     if not isinstance(section, pd.DataFrame):
         return None, [[label(name), cell(value)] for name, value in section.items()]
     corner = ", ".join(str(name) for name in section.index.names if name is not None)
-    header, rows = (
-        [label(name) for name in [corner, *section.columns]],
-        section.itertuples(name=None),
-    )
+    header = [label(name) for name in [corner, *section.columns]]
+    rows = section.itertuples(name=None)
     return header, [[label(name), *map(cell, values)] for name, *values in rows]
 
 

@@ -5,9 +5,9 @@ import math
 import jax
 import numpy as np
 
+from jaxinfo.backend.threads import on_cpu
 from jaxinfo.core.anchored import Anchor, Block
 from jaxinfo.core.design import Design
-from jaxinfo.runtime.chunks import on_cpu
 
 
 def sweep_block(design: Design) -> int:

@@ -1,12 +1,10 @@
 """Running replicates in chunks: how many at once, on which threads, with a progress bar."""
 
 import contextlib
-import functools
-import threading
 import time
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from importlib.util import find_spec
 from itertools import islice
@@ -14,17 +12,15 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-import psutil
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
-from threadpoolctl import ThreadpoolController
 
+from jaxinfo.backend.precision import in_float64
+from jaxinfo.backend.threads import cores, on_cpu
 from jaxinfo.errors import BootstrapWarning
-from jaxinfo.runtime.precision import in_float64
 
 _CPU_MEMORY = 2**30
 _QUIET_SECONDS = 2.0
-_FACTORISING = threading.Lock()
 
 
 class Plan(NamedTuple):
@@ -32,17 +28,6 @@ class Plan(NamedTuple):
 
     lanes: int
     workers: int
-
-
-def on_cpu() -> bool:
-    """Whether JAX computes on the CPU."""
-    return jax.default_backend() == "cpu"
-
-
-def cores() -> int:
-    """The CPU cores that this process may use."""
-    process = psutil.Process()
-    return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count()
 
 
 class OnEachDevice:
@@ -76,6 +61,11 @@ def plan_chunks(lane_bytes: float, memory: float | None, cpu_lanes: int = 64) ->
     affordable = max(1, int(memory // lane_bytes))
     lanes = min(cpu_lanes if on_cpu() else 1024, 1 << affordable.bit_length() - 1)
     return Plan(lanes, min(cores(), affordable // lanes) if on_cpu() else jax.local_device_count())
+
+
+def chunk_of(rows: np.ndarray, first: int, lanes: int) -> np.ndarray:
+    """`lanes` rows from number `first`. The last chunk is filled from the start."""
+    return rows[np.arange(first, first + lanes) % len(rows)]
 
 
 def run_chunks(
@@ -157,46 +147,3 @@ def _progress_bar(total: int, progress: bool | None) -> Iterator[Callable[[int],
     finally:
         if bar.live.is_started:
             bar.stop()
-
-
-def on_threads(
-    function: Callable[[Any], Any], parts: Sequence[Any], most: int | None = None
-) -> list[Any]:
-    """`function` of each part, on every core if there are enough parts to gain by it."""
-    workers = min(cores(), most or cores(), len(parts) // 2)
-    if workers < 2:
-        return [function(part) for part in parts]
-    with ThreadPoolExecutor(workers) as pool:
-        return list(pool.map(in_float64(function), parts))
-
-
-def runs_in_cache(rows: int, width: int) -> list[slice]:
-    """Runs of a table's rows that each fit in a CPU's cache."""
-    step = max(1, 2**16 // width)
-    return [slice(first, first + step) for first in range(0, rows, step)]
-
-
-def one_blas_thread() -> Any:
-    """A context for light linear algebra. Idle BLAS threads spin, on the cores that XLA needs."""
-    return _thread_pools().limit(limits=1, user_api="blas")
-
-
-@functools.cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()
-
-
-def alone(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Run compiled code that may factorise a batch of matrices, one chunk at a time on a CPU.
-
-    See `core.descent.whitening` for why several at once can deadlock.
-    """
-    with _FACTORISING if on_cpu() else contextlib.nullcontext():
-        return jax.block_until_ready(function(*arguments))
-
-
-def alongside(background: Callable[[], Any], foreground: Callable[[], Any]) -> Any:
-    """The result of `foreground`, run while another thread compiles what will be needed next."""
-    with ThreadPoolExecutor(1) as pool:
-        pool.submit(in_float64(background))
-        return foreground()

@@ -14,13 +14,13 @@ import optax
 from scipy import linalg
 from scipy.sparse.linalg import LinearOperator, cg
 
+from jaxinfo.backend.compiling import compiled
+from jaxinfo.backend.threads import one_blas_thread
 from jaxinfo.core import sums
 from jaxinfo.core.descent import Point, minimize, unit_lbfgs
 from jaxinfo.core.solver import Solution
 from jaxinfo.core.status import Status
 from jaxinfo.errors import unknown_name
-from jaxinfo.measures.compiling import compiled
-from jaxinfo.runtime.chunks import one_blas_thread
 from jaxinfo.runtime.passes import Passes
 from jaxinfo.runtime.preconditioners import Frame, dense_frame, rough_frame
 from jaxinfo.runtime.stores import Store

@@ -8,10 +8,10 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from jaxinfo.backend.compiling import compiled
+from jaxinfo.backend.threads import cores, on_cpu, on_threads
 from jaxinfo.core import sums
 from jaxinfo.core.attributes import Window
-from jaxinfo.measures.compiling import compiled
-from jaxinfo.runtime.chunks import cores, on_cpu, on_threads
 from jaxinfo.runtime.padding import pad, transient_copy
 from jaxinfo.runtime.stores import Store
 

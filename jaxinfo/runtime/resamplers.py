@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxinfo.core.resamples import Dirichlet, Runs, Urn, draw_weights
+from jaxinfo.runtime.chunks import chunk_of
 from jaxinfo.runtime.padding import pad, padded_size
 
 # Past this many counted cases per row, drawing them one by one is slower than binomials.
@@ -57,8 +58,7 @@ class Resampler:
     def weights(self, seed: int, first: int, lanes: int) -> Any:
         """(lanes, size) weights, from replicate `first` on."""
         if isinstance(self.scheme, Given):
-            table = self.scheme.table
-            return pad(table[np.arange(first, first + lanes) % len(table)].T, self.size).T
+            return pad(chunk_of(self.scheme.table, first, lanes).T, self.size).T
         if isinstance(self.scheme, Aggregated):
             table = np.zeros((lanes, self.size))
             for lane, counts in enumerate(table):

@@ -11,11 +11,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax.experimental import multihost_utils
 
+from jaxinfo.backend.threads import cores, on_cpu
 from jaxinfo.core.attributes import Attributes, Centres, prepare
 from jaxinfo.core.design import Design
 from jaxinfo.errors import DataError
 from jaxinfo.memory import require_memory
-from jaxinfo.runtime.chunks import cores, on_cpu
 from jaxinfo.runtime.padding import aligned_zeros, transient_copy
 
 _CPU_CHUNK_BYTES = 2**24

@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxinfo.measures.compiling import compiled
-from jaxinfo.measures.logarithms import log_sigmoid
+from jaxinfo.backend.compiling import compiled
+from jaxinfo.backend.logarithms import log_sigmoid
 
 
 class RelrProblem(NamedTuple):

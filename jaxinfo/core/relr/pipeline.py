@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxinfo.backend.compiling import compiled
 from jaxinfo.core.relr.features import Inputs, Scaling, Screened, expand, fit_scaling, screen
 from jaxinfo.core.relr.likelihood import (
     RelrParameters,
@@ -23,7 +24,6 @@ from jaxinfo.core.relr.likelihood import (
     relr_coefficients,
 )
 from jaxinfo.core.relr.solver import first_guess, sample_basis, solve_nearby, solve_relr
-from jaxinfo.measures.compiling import compiled
 from jaxinfo.measures.shannon import entropy
 
 SELECTIONS = ("averaged", "explicit", "implicit")
@@ -121,6 +121,14 @@ def _features(inputs: Inputs, chosen: tuple[Scaling, Screened] | None) -> tuple[
     return expand(chosen[0].apply(inputs), chosen[1].ids)
 
 
+def _problem(
+    cases: Cases, weights: Array, chosen: tuple[Scaling, Screened] | None, classes: int
+) -> RelrProblem:
+    values, observed, even = _features(cases.inputs, chosen)
+    known: Any = {"even": even, "observed": observed, "offsets": cases.offsets}
+    return make_relr_problem(values, cases.outcomes, weights, **known, classes=classes)
+
+
 @compiled()
 def model_scores(model: Model, chosen: tuple[Scaling, Screened] | None, inputs: Inputs) -> Array:
     """x·β for new inputs."""
@@ -143,9 +151,7 @@ def fit_features(
         nearby: for replicates with no selection, the result of `neighbourhood`.
     """
     training, classes = _training_weights(cases, weights, recipe), recipe.classes
-    values, observed, even = _features(cases.inputs, chosen)
-    known: Any = {"even": even, "observed": observed, "offsets": cases.offsets}
-    problem = make_relr_problem(values, cases.outcomes, training, **known, classes=classes)
+    problem = _problem(cases, training, chosen, classes)
     if recipe.selection == "averaged":
         looseness = jnp.clip(training.sum() / _CASES_PER_LOOSENESS, 1, _MOST_LOOSENESS)
         problem = problem._replace(looseness=looseness)
@@ -183,9 +189,8 @@ def neighbourhood(
     cases: Cases, weights: Array, at: RelrParameters, recipe: Recipe
 ) -> tuple[RelrParameters, Array]:
     """Where replicates start, and the sample's whitening, when the inputs are the features."""
-    training, (values, observed, *_) = _training_weights(cases, weights, recipe), cases.inputs
-    known: Any = {"observed": observed, "offsets": cases.offsets, "classes": recipe.classes}
-    problem = make_relr_problem(values, cases.outcomes, training, **known)
+    training = _training_weights(cases, weights, recipe)
+    problem = _problem(cases, training, None, recipe.classes)
     return at, sample_basis(problem, training, at, recipe.classes)
 
 

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.sparse.linalg import cg
 
+from jaxinfo.backend.compiling import compiled
 from jaxinfo.core.descent import Point, descend_together, minimize, newton, whitening
 from jaxinfo.core.relr.likelihood import (
     RelrParameters,
@@ -20,7 +21,6 @@ from jaxinfo.core.relr.likelihood import (
     relr_log_likelihood,
 )
 from jaxinfo.core.status import Status
-from jaxinfo.measures.compiling import compiled
 
 PRIOR_DEVIATION = 2.5
 """Of the prior on an unpenalised direction, in logits per standard deviation of its score."""

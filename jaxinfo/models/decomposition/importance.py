@@ -17,7 +17,7 @@ from jaxinfo.models.logit.refitting import LogitRefitter
 from jaxinfo.models.resampling.binding import Binding
 from jaxinfo.models.resampling.results import Kind
 from jaxinfo.runtime.anchoring import make_anchor, sweep_block
-from jaxinfo.runtime.chunks import OnEachDevice, Plan, plan_chunks, run_chunks
+from jaxinfo.runtime.chunks import OnEachDevice, Plan, chunk_of, plan_chunks, run_chunks
 from jaxinfo.runtime.refitter import plan_refits
 
 Terms = Sequence[str] | Mapping[str, Sequence[str] | str] | None
@@ -144,9 +144,7 @@ def _solve_together(base: Estimate, masks: np.ndarray) -> tuple[np.ndarray, np.n
     order = np.argsort(masks.sum(axis=1), kind="stable")
 
     def compute(first: int) -> Any:
-        return solve_subsets(
-            *placed(), masks[order[np.arange(first, first + plan.lanes) % len(order)]]
-        )
+        return solve_subsets(*placed(), masks[chunk_of(order, first, plan.lanes)])
 
     gains, solved = run_chunks(compute, range(len(masks)), plan, None)
     back = np.argsort(order)

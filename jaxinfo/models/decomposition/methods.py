@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jaxinfo.backend.precision import in_float64
 from jaxinfo.core.quadratic import sum_to_zero
 from jaxinfo.data.choices import ChoiceReader
 from jaxinfo.errors import DataError
@@ -21,7 +22,6 @@ from jaxinfo.models.logit.estimates import Estimate
 from jaxinfo.models.logit.replicates import LogitSource
 from jaxinfo.models.resampling.results import Bootstrap, Kind, run_bootstrap
 from jaxinfo.report.wald import wald_table
-from jaxinfo.runtime.precision import in_float64
 
 
 class Decomposing:

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 import pandas as pd
 
+from jaxinfo.backend.precision import in_float64
 from jaxinfo.core.indices import Information, information
 from jaxinfo.errors import DataError, EstimationError
 from jaxinfo.models.decomposition.components import Decomposition
@@ -16,7 +17,6 @@ from jaxinfo.models.logit.replicates import LogitSource
 from jaxinfo.models.logit.views import Replicate
 from jaxinfo.models.resampling.results import Bootstrap, Kind, run_bootstrap
 from jaxinfo.report.tables import Report, Summarised
-from jaxinfo.runtime.precision import in_float64
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -98,10 +98,8 @@ class ComponentLogit(Summarised):
         return Report("Principal-component logit", facts, table)
 
     def _statistics(self, fit: Replicate) -> dict[str, Any]:
-        coefficients, rest = (
-            self._decomposition.estimate.coefficients,
-            (fit.design, fit.padded_weights),
-        )
+        coefficients = self._decomposition.estimate.coefficients
+        rest = (fit.design, fit.padded_weights)
         multipliers, kept = self._decomposition.reduce(self._keep, fit.multipliers, *rest)
         values = dict(zip(coefficients.shown, coefficients.readout @ multipliers, strict=True))
         index = information(multipliers, *rest).index

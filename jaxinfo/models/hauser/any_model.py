@@ -2,13 +2,13 @@
 
 from typing import Any
 
+from jaxinfo.backend.precision import in_float64
+from jaxinfo.backend.threads import one_blas_thread
 from jaxinfo.data.predictions import read_log_probabilities, read_outcomes
 from jaxinfo.errors import require_count
 from jaxinfo.models.hauser.nulls import make_null
 from jaxinfo.models.hauser.results import Finding, InformationTest
 from jaxinfo.models.hauser.scoring import IMPROPER_NULL, Scored
-from jaxinfo.runtime.chunks import one_blas_thread
-from jaxinfo.runtime.precision import in_float64
 
 
 @in_float64

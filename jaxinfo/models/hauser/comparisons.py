@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
+from jaxinfo.backend.precision import in_float64
 from jaxinfo.data.predictions import Outcomes, read_log_probabilities, read_outcomes
 from jaxinfo.errors import DataError
 from jaxinfo.models.hauser.estimation import log_probabilities_for
@@ -22,7 +23,6 @@ from jaxinfo.models.resampling.results import Bootstrap, Kind, run_bootstrap
 from jaxinfo.models.resampling.statistics import unit_derivatives
 from jaxinfo.runtime.chunks import plan_chunks, run_chunks
 from jaxinfo.runtime.padding import padded_size
-from jaxinfo.runtime.precision import in_float64
 from jaxinfo.runtime.refitter import plan_refits
 
 
@@ -126,10 +126,8 @@ class _Comparison:
                 own_plan, block = plan_refits(estimate.sample.design, resampler, None)
                 # Fits may be padded differently, but padding does not change the draws.
                 binding = estimate.sample.bind(self.scheme)
-                plan, refitters[position] = (
-                    min(plan, own_plan),
-                    LogitRefitter(estimate, binding, block),
-                )
+                plan = min(plan, own_plan)
+                refitters[position] = LogitRefitter(estimate, binding, block)
 
         def compute(first: int) -> tuple[np.ndarray, np.ndarray]:
             likelihoods = np.array(
@@ -138,10 +136,8 @@ class _Comparison:
             status = np.zeros(plan.lanes, np.int8)
             for position, refitter in refitters.items():
                 found = refitter(seed, first, plan.lanes)
-                likelihoods[:, position], status = (
-                    found.likelihood,
-                    np.maximum(status, found.status),
-                )
+                likelihoods[:, position] = found.likelihood
+                status = np.maximum(status, found.status)
             return self._scores(likelihoods), status
 
         return run_chunks(compute, wanted, plan, progress, partial=True)

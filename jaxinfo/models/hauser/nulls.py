@@ -94,10 +94,8 @@ def _constants(description: str, log_shares: np.ndarray, outcomes: Outcomes, who
     if slots.packed:
         # Few cases see each alternative, so such a null is treated as given, which is cautious.
         offered = slots.spread(np.isfinite(start))
-        start, chosen = (
-            np.where(offered, slots.spread(start), -np.inf),
-            outcomes.at_chosen(slots.codes),
-        )
+        start = np.where(offered, slots.spread(start), -np.inf)
+        chosen = outcomes.at_chosen(slots.codes)
     size = padded_cases(cases, start.shape[1])
     design, free = constants_design(pad(start, size)), _free_constants(start.max(axis=0))
     problem = Problem(design, pad(chosen, size, np.int32))

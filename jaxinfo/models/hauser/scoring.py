@@ -8,6 +8,7 @@ import jax
 import numpy as np
 from scipy import special
 
+from jaxinfo.backend.threads import on_threads
 from jaxinfo.core.design import Design, utilities
 from jaxinfo.core.hauser import Evidence, evidence, feature_covariances
 from jaxinfo.core.objective import dual_hessian
@@ -16,7 +17,6 @@ from jaxinfo.data.sampling import sum_by
 from jaxinfo.errors import DataError
 from jaxinfo.models.hauser.nulls import Null
 from jaxinfo.models.hauser.results import Finding, InformationTest
-from jaxinfo.runtime.chunks import on_threads
 from jaxinfo.runtime.padding import pad, padded_cases, unpad
 
 _CHUNK_NUMBERS = 2**18
@@ -209,10 +209,8 @@ def _projection(
     """The part of `values`, (n, J), that the free features explain within cases."""
     cases = len(values)
     size = padded_cases(cases, values.shape[1] + fitted.size)
-    fitted, weights = (
-        Design(*(pad(by_case[:cases], size) for by_case in fitted)),
-        pad(weights, size),
-    )
+    fitted = Design(*(pad(by_case[:cases], size) for by_case in fitted))
+    weights = pad(weights, size)
     slopes = np.zeros(fitted.size)
     hessian = np.asarray(dual_hessian(slopes, fitted, weights)) * weights.sum()
     covariances = np.asarray(feature_covariances(pad(values, size), fitted, weights))

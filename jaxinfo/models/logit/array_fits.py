@@ -7,6 +7,7 @@ from numbers import Real
 import numpy as np
 import pandas as pd
 
+from jaxinfo.backend.precision import in_float64
 from jaxinfo.core.attributes import Attributes, Centres
 from jaxinfo.data.arrays import PARTS, Arrays, read_attributes, read_observations
 from jaxinfo.data.choices import ChoiceReader, Roles
@@ -20,7 +21,6 @@ from jaxinfo.models.logit.estimates import Estimate, estimate
 from jaxinfo.models.logit.results import LogitFit
 from jaxinfo.models.logit.targets import Targets
 from jaxinfo.runtime.large_solver import require_precision
-from jaxinfo.runtime.precision import in_float64
 from jaxinfo.runtime.stores import Store, gathered
 
 _TYPICAL_CASES = 63

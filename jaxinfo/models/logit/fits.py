@@ -5,6 +5,7 @@ from typing import Any
 
 import optax
 
+from jaxinfo.backend.precision import in_float64
 from jaxinfo.data.choices import Roles, read_choices
 from jaxinfo.data.frames import Frame
 from jaxinfo.errors import DataError
@@ -14,7 +15,6 @@ from jaxinfo.models.logit.results import LogitFit, with_prior
 from jaxinfo.models.logit.samples import assemble, counted
 from jaxinfo.models.logit.targets import read_targets
 from jaxinfo.runtime.large_solver import require_precision
-from jaxinfo.runtime.precision import in_float64
 
 
 @in_float64

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxinfo.backend.threads import alone, alongside
 from jaxinfo.core.indices import information
 from jaxinfo.core.objective import Problem, at_choices, log_probabilities
 from jaxinfo.core.solver import solve
@@ -19,7 +20,7 @@ from jaxinfo.models.logit.views import Replicate
 from jaxinfo.models.resampling.binding import Binding
 from jaxinfo.models.resampling.results import Kind
 from jaxinfo.models.resampling.statistics import Flattened, unit_derivatives
-from jaxinfo.runtime.chunks import OnEachDevice, alone, alongside, run_chunks
+from jaxinfo.runtime.chunks import OnEachDevice, run_chunks
 from jaxinfo.runtime.refitter import plan_refits
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jaxinfo.backend.precision import in_float64
 from jaxinfo.core.indices import Information
 from jaxinfo.core.objective import Problem
 from jaxinfo.data.arrays import Arrays
@@ -39,7 +40,6 @@ from jaxinfo.models.posteriors import Posterior, carry_draws
 from jaxinfo.models.resampling.results import Bootstrap, run_bootstrap
 from jaxinfo.report.tables import Report, Summarised
 from jaxinfo.report.wald import wald_table
-from jaxinfo.runtime.precision import in_float64
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -260,15 +260,17 @@ class LogitFit(Decomposing, Policy, Summarised):
         return InSample.against(self._estimate, null)
 
     def _choices(self, data: Any) -> ChoiceData:
-        if data is None:
-            if self._columns is None:
-                raise DataError("A fit from arrays has no table. Pass one with its columns.")
-            data = self._columns.table()
-            if not self._read(data, observed=self._estimate.sample.observed).same_cases(
-                self._estimate.sample
-            ):
-                raise DataError("The training data has changed since the fit. Pass it as `data`.")
-        return with_prior(self._reader.read(data, observed=False, weighted=True), self._prior, data)
+        if data is not None:
+            choices = self._reader.read(data, observed=False, weighted=True)
+            return with_prior(choices, self._prior, data)
+        if self._columns is None:
+            raise DataError("A fit from arrays has no table. Pass one with its columns.")
+        own, table = self._estimate.sample, self._columns.table()
+        choices = self._reader.read(table, observed=own.observed, weighted=True)
+        choices = with_prior(choices, self._prior, table)
+        if not assemble(counted(choices), self._estimate.coefficients.centres).same_cases(own):
+            raise DataError("The training data has changed since the fit. Pass it as `data`.")
+        return choices
 
     def _as_null(self, data: Any, tested: Sample) -> Null:
         sample = self._tested(data)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import log_softmax
 
+from jaxinfo.backend.threads import on_threads
 from jaxinfo.core.attributes import Centres
 from jaxinfo.core.design import Design
 from jaxinfo.core.objective import Problem, case_gradients, log_probabilities
@@ -19,7 +20,6 @@ from jaxinfo.data.sampling import Sampling
 from jaxinfo.errors import DataError
 from jaxinfo.memory import require_memory
 from jaxinfo.models.resampling.binding import Binding, Population, bind
-from jaxinfo.runtime.chunks import on_threads
 from jaxinfo.runtime.padding import aligned_zeros, pad, padded_cases, stack_columns, unpad
 from jaxinfo.runtime.stores import Store
 

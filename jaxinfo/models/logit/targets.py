@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from jaxinfo.backend.threads import on_threads
 from jaxinfo.core import sums
 from jaxinfo.data.choices import ChoiceData, ChoiceReader
 from jaxinfo.data.encoding import INTERCEPT
@@ -13,7 +14,6 @@ from jaxinfo.data.named import values_by_name
 from jaxinfo.errors import DataError, listing
 from jaxinfo.models.logit.coefficients import Coefficients
 from jaxinfo.models.logit.samples import Sample
-from jaxinfo.runtime.chunks import on_threads
 from jaxinfo.runtime.passes import Passes
 
 

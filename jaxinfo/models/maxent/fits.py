@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from jaxinfo.backend.precision import in_float64
 from jaxinfo.core.indices import Information, information_from
 from jaxinfo.core.objective import Problem
 from jaxinfo.data import cells
@@ -29,7 +30,6 @@ from jaxinfo.models.posteriors import Posterior, carry_draws
 from jaxinfo.models.resampling.binding import Population, bind
 from jaxinfo.models.resampling.results import Bootstrap, run_bootstrap
 from jaxinfo.report.tables import Report, Summarised
-from jaxinfo.runtime.precision import in_float64
 
 
 @in_float64

@@ -25,9 +25,9 @@ def plain_design(
     Args:
         alternatives: for a model with only generic attributes, the columns to lay them out in.
     """
-    filling, log_prior = (
-        data.filling,
-        np.where(data.filling >= 0, 0 if data.log_prior is None else data.log_prior, -np.inf),
+    filling = data.filling
+    log_prior = np.where(
+        data.filling >= 0, 0 if data.log_prior is None else data.log_prior, -np.inf
     )
     if alternatives is not None:
         columns = data.slots.alternatives.get_indexer(alternatives)

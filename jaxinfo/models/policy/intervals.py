@@ -8,13 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
+from jaxinfo.backend.compiling import compiled
 from jaxinfo.errors import DataError, require_level
-from jaxinfo.measures.compiling import compiled
 from jaxinfo.models.logit.estimates import Estimate
 from jaxinfo.models.resampling.intervals import Draws, limits
 from jaxinfo.models.resampling.results import Bootstrap
 from jaxinfo.report.wald import wald_table
-from jaxinfo.runtime.chunks import plan_chunks, run_chunks
+from jaxinfo.runtime.chunks import chunk_of, plan_chunks, run_chunks
 
 _COLUMNS = ["estimate", "standard_error", "lower", "upper"]
 _NUMBERS_AT_ONCE = 2**22
@@ -57,7 +57,7 @@ def interval_table(
     rows, plan = _multipliers_of(bootstrap, estimate), plan_chunks(48 * numbers, None, cpu_lanes=16)
 
     def compute(first: int) -> Any:
-        return _at_each(function, rows[np.arange(first, first + plan.lanes) % len(rows)], arrays)
+        return _at_each(function, chunk_of(rows, first, plan.lanes), arrays)
 
     own = bootstrap._draws(None)
     draws = Draws(

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
+from jaxinfo.backend.precision import in_float64
 from jaxinfo.core import policy
 from jaxinfo.data import cells
 from jaxinfo.data.choices import ChoiceData, ChoiceReader
@@ -19,7 +20,6 @@ from jaxinfo.models.logit.estimates import Estimate
 from jaxinfo.models.policy.designs import derivative, plain_design
 from jaxinfo.models.policy.intervals import interval_table
 from jaxinfo.models.resampling.results import Bootstrap
-from jaxinfo.runtime.precision import in_float64
 
 _EVERY = "all"
 _SCALED = re.compile(r"I\((\w+) [*/] [\d.e+]+\)")
@@ -116,7 +116,7 @@ class Policy:
         index = pd.MultiIndex.from_product(
             [["before", "after", "change"], labels], names=[None, "share"]
         )
-        return self._report(_compared_shares, designs, index, bootstrap, level)
+        return interval_table(self._estimate, _compared_shares, designs, index, bootstrap, level)
 
     @in_float64
     def willingness_to_pay(
@@ -136,7 +136,9 @@ class Policy:
             attributes = [name for name in self._estimate.coefficients.shown if name != cost]
         names = pd.Index([attributes] if isinstance(attributes, str) else attributes)
         rows = np.array([self._reading(name) for name in names])
-        return self._report(_worth, (rows, self._price(cost)), names, bootstrap, level)
+        return interval_table(
+            self._estimate, _worth, (rows, self._price(cost)), names, bootstrap, level
+        )
 
     @in_float64
     def consumer_surplus(
@@ -159,7 +161,9 @@ class Policy:
         if self._prior is not None:
             raise DataError("An earlier fit's probabilities give no surplus. Fit one whole model.")
         arrays = (*self._designs(before, after)[1], self._price(cost))
-        return self._report(_surplus, arrays, pd.Index(["change"]), bootstrap, level)
+        return interval_table(
+            self._estimate, _surplus, arrays, pd.Index(["change"]), bootstrap, level
+        )
 
     @property
     def _variables(self) -> dict[str, bool]:
@@ -191,16 +195,20 @@ class Policy:
             raise EstimationError(f"{cost!r} is {value:.3g}, but a cost must lower the utility.")
         return row
 
-    def _is_of_cases(self, variable: str, data: Any) -> bool:
-        """Whether a column describes whole cases, in the training data if that is known."""
+    def _is_of_cases(self, variable: str, data: Any, choices: ChoiceData | None = None) -> bool:
+        """Whether a column describes whole cases, in the training data if that is known.
+
+        Args:
+            choices: `data`, if it has been read already.
+        """
         if variable in self._reader.encoders[1].numeric:
             return True
-        data = data if self._columns is None else None
-        choices = self._choices(data)
+        if self._columns is not None and data is not None:
+            data = choices = None
+        choices = choices or self._choices(data)
         column = self._table(data)[variable].iloc[choices.available_rows]
-        return bool(
-            (column.groupby(choices.case_of_row[choices.available_rows]).nunique() == 1).all()
-        )
+        cases = column.groupby(choices.case_of_row[choices.available_rows])
+        return column.equals(cases.transform("first"))
 
     def _designs(self, *tables: ChoiceData) -> tuple[pd.Index, tuple]:
         """The alternatives, and for each table its design and weights."""
@@ -232,16 +240,13 @@ class Policy:
         moved = derivative(self._choices, table, variable, values, relative)
         labels, (cases,) = self._designs(choices)
         tangent = plain_design(moved, None, labels if self._reader.generic_only else None)[0]
-        together = self._is_of_cases(variable, data)
+        together = self._is_of_cases(variable, data, choices)
         index = pd.MultiIndex.from_product(
             [[_EVERY] if together else labels, labels], names=["changed", "share"]
         )
-        return self._report(_SLOPES[together, relative], (*cases, tangent), index, *interval)
-
-    def _report(
-        self, function: Callable, arrays: tuple, index: pd.Index, *interval: Any
-    ) -> pd.DataFrame:
-        return interval_table(self._estimate, function, arrays, index, *interval)
+        return interval_table(
+            self._estimate, _SLOPES[together, relative], (*cases, tangent), index, *interval
+        )
 
 
 def _compared_shares(multipliers: Any, first: tuple, second: tuple) -> Any:

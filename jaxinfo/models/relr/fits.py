@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxinfo.backend.precision import in_float64
 from jaxinfo.core.relr.features import MAX_DEGREE
 from jaxinfo.core.relr.pipeline import SELECTIONS, Cases, Recipe
 from jaxinfo.data.frames import Frame
@@ -14,7 +15,6 @@ from jaxinfo.models.relr.results import RelrFit, RelrRoles
 from jaxinfo.models.relr.training import Trainer
 from jaxinfo.models.relr.transforms import Transform
 from jaxinfo.runtime.padding import pad
-from jaxinfo.runtime.precision import in_float64
 
 _MOST_CLASSES = 50
 _SCREENED = 128

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import optimize
 
+from jaxinfo.backend.precision import in_float64
 from jaxinfo.core.relr import likelihood
 from jaxinfo.core.relr.features import decode
 from jaxinfo.core.relr.pipeline import model_scores
@@ -30,7 +31,6 @@ from jaxinfo.models.resampling.binding import Population, bind
 from jaxinfo.models.resampling.results import Kind, run_bootstrap
 from jaxinfo.report.tables import Report, Summarised
 from jaxinfo.runtime.padding import pad, padded_size, unpad
-from jaxinfo.runtime.precision import in_float64
 
 _IN_SAMPLE = Finding.none("RELR chose its t-values on these cases. Test it on hold-out data.")
 _SHOWN = 30

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from jaxinfo.backend.compiling import compiled
 from jaxinfo.core.descent import LANES
 from jaxinfo.core.relr.features import Scaling, Screened
 from jaxinfo.core.relr.pipeline import Cases, Model, Recipe, fit_features, screen_features
-from jaxinfo.measures.compiling import compiled
 from jaxinfo.memory import require_memory
 
 # With many cases for each feature, conjugate gradients take more passes than a Hessian costs.

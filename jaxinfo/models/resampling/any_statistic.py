@@ -10,18 +10,19 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
+from jaxinfo.backend.compiling import ByContent, compiled
+from jaxinfo.backend.precision import in_float64
+from jaxinfo.backend.threads import alone
 from jaxinfo.core.resamples import map_replicates
 from jaxinfo.data.frames import Frame
 from jaxinfo.data.layouts import naming
 from jaxinfo.data.predictions import by_case
 from jaxinfo.data.sampling import read_sampling
 from jaxinfo.errors import DataError
-from jaxinfo.measures.compiling import ByContent, compiled
 from jaxinfo.models.resampling.binding import Binding, Population, bind
 from jaxinfo.models.resampling.results import Bootstrap, Kind, run_bootstrap
 from jaxinfo.models.resampling.statistics import Flattened, unit_derivatives
-from jaxinfo.runtime.chunks import OnEachDevice, Plan, alone, plan_chunks, run_chunks
-from jaxinfo.runtime.precision import in_float64
+from jaxinfo.runtime.chunks import OnEachDevice, Plan, plan_chunks, run_chunks
 
 _MOST_DIFFERENCED_UNITS = 20_000
 

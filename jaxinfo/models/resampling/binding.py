@@ -44,22 +44,23 @@ class Population:
             values = self.named(values)
         rows = self.case_of_row
         if (
-            isinstance(values, str)
-            or rows is None
-            or len(values) != len(rows)
-            or len(rows) == len(self.cases)
+            rows is not None
+            and not isinstance(values, str)
+            and len(values) == len(rows) > len(self.cases)
         ):
-            if isinstance(values, pd.Series) and len(values) > len(self.cases):
-                values = values[values.index.isin(self.cases)]
-            return by_case(values, self.cases, what)
-        column, owners = pd.Series(np.asarray(values)[rows >= 0], name=what), rows[rows >= 0]
-        first = np.unique(owners, return_index=True)[1]
-        _require_constant(pd.factorize(column)[0], owners, f"`{what}`", naming("case", self.cases))
-        return column.take(first)
+            return self._from_rows(np.asarray(values)[rows >= 0], rows[rows >= 0], what)
+        if isinstance(values, pd.Series) and len(values) > len(self.cases):
+            values = values[values.index.isin(self.cases)]
+        return by_case(values, self.cases, what)
 
     def codes(self, values: Any, what: str) -> np.ndarray:
         """Labels by case, as codes."""
         return cells.labels(self.column(values, what), naming("case", self.cases))[0]
+
+    def _from_rows(self, values: np.ndarray, owners: np.ndarray, what: str) -> pd.Series:
+        column = pd.Series(values, name=what)
+        _require_constant(pd.factorize(column)[0], owners, f"`{what}`", naming("case", self.cases))
+        return column.take(np.unique(owners, return_index=True)[1])
 
 
 @dataclass(frozen=True)
@@ -180,15 +181,7 @@ def _moving_blocks(population: Population, length: int | None) -> Binding:
 
 
 def _given(population: Population, table: Any, scale: float | None) -> Binding:
-    if isinstance(table, list) and table and all(isinstance(name, str) for name in table):
-        columns = table
-    else:
-        frame = (
-            as_pandas(Frame(table))
-            if hasattr(table, "columns")
-            else pd.DataFrame(np.asarray(table))
-        )
-        columns = [values for _, values in frame.items()]
+    columns = _replicate_columns(table)
     if len(columns) < 2 or (scale is not None and not scale > 0):
         raise DataError("Replicate weights need at least two columns, and a positive scale.")
     where, sampling = naming("case", population.cases), population.sampling
@@ -202,11 +195,19 @@ def _given(population: Population, table: Any, scale: float | None) -> Binding:
     if population.case_of_row is not None:
         factors = factors / np.average(factors, axis=1, weights=sampling.mass, keepdims=True)
     resampler = Resampler(Given(factors), np.ones(len(population.cases)), population.size)
-    weights, inflation = (
-        sampling.relative_weights * sampling.counts,
-        (scale or 1 / len(given)) * len(given),
-    )
+    weights = sampling.relative_weights * sampling.counts
+    inflation = (scale or 1 / len(given)) * len(given)
     return Binding("the given replicate weights", resampler, weights, inflation=inflation)
+
+
+def _replicate_columns(table: Any) -> list[Any]:
+    """The names of columns, or each column of a table or an array."""
+    if isinstance(table, list) and table and all(isinstance(name, str) for name in table):
+        return table
+    frame = (
+        as_pandas(Frame(table)) if hasattr(table, "columns") else pd.DataFrame(np.asarray(table))
+    )
+    return [values for _, values in frame.items()]
 
 
 def _require_constant(codes: np.ndarray, groups: np.ndarray, what: str, where: cells.Where) -> None:

@@ -88,10 +88,8 @@ def _quantile(values: np.ndarray, probability: np.ndarray | float) -> np.ndarray
     """NumPy's default quantile, with a probability for each column and room for infinities."""
     ordered, columns = np.sort(values, axis=0), np.arange(values.shape[1])
     position = np.nan_to_num(np.broadcast_to(probability, columns.shape)) * (len(values) - 1)
-    below, above = (
-        ordered[np.floor(position).astype(int), columns],
-        ordered[np.ceil(position).astype(int), columns],
-    )
+    below = ordered[np.floor(position).astype(int), columns]
+    above = ordered[np.ceil(position).astype(int), columns]
     return np.where(np.isinf(below), below, below + (above - below) * (position % 1))
 
 

@@ -9,6 +9,7 @@ from typing import Any, Protocol, Self, TypeVar
 import numpy as np
 import pandas as pd
 
+from jaxinfo.backend.precision import in_float64
 from jaxinfo.core.resamples import Runs
 from jaxinfo.core.status import Status
 from jaxinfo.data.encoding import require_distinct
@@ -18,7 +19,6 @@ from jaxinfo.memory import require_memory
 from jaxinfo.models.resampling.binding import Binding
 from jaxinfo.models.resampling.intervals import METHODS, Draws, limits
 from jaxinfo.report.tables import Report, Summarised
-from jaxinfo.runtime.precision import in_float64
 
 STATUS_NAMES = [status.name.lower() for status in Status]
 

@@ -6,6 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxinfo.backend.threads import on_cpu
+
 _ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
 _TERMS = 10
 
@@ -13,7 +15,7 @@ _TERMS = 10
 @jax.custom_jvp
 def log_positive(x: Array) -> Array:
     """log x for x > 0, to within two units in the last place."""
-    if x.dtype != jnp.float64 or jax.default_backend() != "cpu":
+    if x.dtype != jnp.float64 or not on_cpu():
         return jnp.log(x)
     bits = jax.lax.bitcast_convert_type(x, jnp.int64)
     doublings = (bits - _ROOT_HALF_BITS) >> 52

@@ -1,0 +1,1 @@
+"""How the package drives JAX: compilation, precision and threads. It knows no model."""

@@ -1,0 +1,76 @@
+"""Sharing the CPU's cores among NumPy, BLAS and compiled code."""
+
+import contextlib
+import functools
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import jax
+import psutil
+from threadpoolctl import ThreadpoolController
+
+_FACTORISING = threading.Lock()
+
+
+def on_cpu() -> bool:
+    """Whether JAX computes on the CPU."""
+    return jax.default_backend() == "cpu"
+
+
+def cores() -> int:
+    """The CPU cores that this process may use."""
+    process = psutil.Process()
+    return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count()
+
+
+def on_threads(function: Callable[[Any], Any], parts: Sequence[Any]) -> list[Any]:
+    """`function` of each part, on every core if there are enough parts to gain by it."""
+    if len(parts) < 4 or (workers := min(cores(), len(parts) // 2)) < 2:
+        return [function(part) for part in parts]
+    with ThreadPoolExecutor(workers) as pool:
+        return list(pool.map(_at_this_precision(function), parts))
+
+
+def alongside(background: Callable[[], Any], foreground: Callable[[], Any]) -> Any:
+    """The result of `foreground`, run while another thread compiles what will be needed next."""
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(_at_this_precision(background))
+        return foreground()
+
+
+def runs_in_cache(rows: int, width: int) -> list[slice]:
+    """Runs of a table's rows that each fit in a CPU's cache."""
+    step = max(1, 2**16 // width)
+    return [slice(first, first + step) for first in range(0, rows, step)]
+
+
+def one_blas_thread() -> Any:
+    """A context for light linear algebra. Idle BLAS threads spin, on the cores that XLA needs."""
+    return _thread_pools().limit(limits=1, user_api="blas")
+
+
+def alone(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Run compiled code that may factorise a batch of matrices, one chunk at a time on a CPU.
+
+    See `core.descent.whitening` for why several at once can deadlock.
+    """
+    with _FACTORISING if on_cpu() else contextlib.nullcontext():
+        return jax.block_until_ready(function(*arguments))
+
+
+@functools.cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def _at_this_precision(function: Callable[..., Any]) -> Callable[..., Any]:
+    """JAX's 64-bit mode belongs to a thread, so a worker takes on its caller's."""
+    wide = jax.enable_x64.value
+
+    def call(*arguments: Any) -> Any:
+        with jax.enable_x64(wide):
+            return function(*arguments)
+
+    return call
