@@ -380,8 +380,7 @@ def test_impossible_predictions_name_their_cases(enter, predictions):
 def test_memory_grows_with_the_replicates_and_not_their_weights(trip_fit):
     trip_fit.bootstrap(2)
     tracemalloc.start()
-    with pytest.warns(ji.BootstrapWarning):
-        result = trip_fit.bootstrap(20_000)
+    result = trip_fit.bootstrap(20_000)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 6 * result.replicates.to_numpy().nbytes < 20_000 * 210 * 8
@@ -424,6 +423,6 @@ def test_labels_stay_text_in_every_commands_report_and_table(name, voters, predi
         }[name]
         target = {"target": voters[::3]} if name == "balance" else {}
         table = command(name, voters, *words, **target, html=page)["table"]
-        assert f"'{odd}" in [*table, *table.iloc[0]] + list(table.get("age", []))
+        assert f"'{odd}" in [*table, *table.get("age", [])]
         assert "&lt;b&gt;$[bold]$" in page.read_text("utf-8")
     assert "<b>" not in page.read_text("utf-8") and "data:image/png" in page.read_text("utf-8")

@@ -168,3 +168,31 @@ def test_changing_attributes_give_no_ceiling():
     long = ji.wide_to_long(wide, choice="choice", alternatives=[1, 2, 3, 4], varying=varying)
     fit = ji.fit_logit("choice ~ pf + cl | 0", long, **LONG, panel=case["layout"]["panel_id"])
     assert np.isnan(fit.information_test().explainable_usefulness)
+
+
+def test_training_cases_are_not_hold_out_data(trips, trip_fit):
+    first, rest = trips[:600], trips[600:]
+    for fit, data in [(trip_fit, rest), (fit_trips(first), trips)]:
+        test = fit.information_test(data)
+        assert np.isnan([test.accuracy, test.significance_p_value]).all() and test.usefulness > 0
+        assert "fitted to some" in test.notes["accuracy"]
+    renumbered = rest.assign(individual=rest["individual"] - 150)
+    assert fit_trips(first).information_test(renumbered).significance_p_value < 0.01
+
+
+def test_another_table_of_counts_is_hold_out_data():
+    table = pd.DataFrame({"y": [0, 1, 0, 1], "x": [0, 0, 1, 1], "n": [30, 10, 10, 30]})
+    fit = ji.fit_logit("y ~ x", table, frequencies="n")
+    assert fit.information_test(table.assign(n=[10, 30, 30, 10])).usefulness < 0
+
+
+def test_numbered_cases_are_not_matched_to_a_shuffled_wide_table():
+    p, choices = predictions()
+    shuffled = pd.Series(choices, np.random.default_rng(0).permutation(300))
+    with pytest.raises(ji.DataError, match="index of `choices` differs"):
+        ji.information_test(pd.DataFrame(p).rename_axis("case"), shuffled)
+
+
+def test_a_model_that_predicts_worse_is_not_said_to_beat_the_null():
+    test = ji.information_test(*predictions(sharpness=6), hold_out=True)
+    assert test.information < 0 and "miscalibrated" in test.verdicts["Significance"]

@@ -42,6 +42,14 @@ def test_absent_rows_and_an_availability_column_agree(trips):
         (lambda d: d, {"formula": "choice ~ gc +"}, "Cannot read the formula"),
         (lambda d: d, {"formula": "choice ~ log(ttme)"}, "'log\\(ttme\\)' has infinite"),
         (lambda d: d[:0], {}, "no rows"),
+        (lambda d: d, {"formula": "choice ~ I(gc^2)"}, "Write a power"),
+        (lambda d: d, {"formula": "choice ~ gc | factor(psize)"}, "Write C"),
+        (lambda d: d, LONG, "wide_to_long"),
+        (
+            lambda d: d.rename(columns={"individual": "case", "mode": "alternative"}),
+            {"formula": "choice ~ gc", "case": None, "alternative": None},
+            "This is long data",
+        ),
     ],
 )
 def test_bad_data_names_its_cause(spoil, options, message, trips):

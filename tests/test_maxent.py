@@ -210,3 +210,9 @@ def test_uncertain_moments_of_a_die():
         posterior.draws.loc[0, ["face", "entropy"]], [exact.multipliers["face"], exact.entropy]
     )
     assert posterior.intervals().eval("lower < median < upper").all()
+
+
+def test_whole_numbers_name_the_levels_of_a_float_column(voters):
+    shares = {"vote": {0: 0.3, 1: 0.7}}
+    fit = ji.fit_maxent("~ C(vote)", voters.astype({"vote": float}), moments=shares)
+    assert fit.mean("vote") == pytest.approx(0.7)

@@ -58,6 +58,7 @@ def test_willingness_to_pay_by_both_methods(trip_fit):
     row = trip_fit.willingness_to_pay("gc").loc["ttme"]
     assert row["estimate"] == pytest.approx(-b["ttme"] / b["gc"])
     assert row["standard_error"] == pytest.approx(np.sqrt(slopes @ covariance @ slopes))
+    assert len(trip_fit.willingness_to_pay("gc", "hinc")) == 3
     result = trip_fit.bootstrap(300, statistics=lambda fit: {"worth": -fit["ttme"] / fit["gc"]})
     found = trip_fit.willingness_to_pay("gc", "ttme", bootstrap=result)
     np.testing.assert_allclose(found.iloc[0], result.intervals().loc["worth", found.columns])
@@ -75,6 +76,7 @@ def test_shares_and_surplus_when_an_alternative_goes_and_a_price_rises(trips, tr
         utility = b["gc"] * data["gc"] + b["ttme"] * data["ttme"] + own[0] + own[1] * data["hinc"]
         return utility.groupby(data["individual"]).agg(logsumexp).mean()
 
+    assert trip_fit.log_sums().mean() == pytest.approx(log_sum(trips))
     expected = (log_sum(trips) - log_sum(scenario)) / b["gc"]
     assert trip_fit.consumer_surplus(scenario, cost="gc")["estimate"].item() == pytest.approx(
         expected
@@ -108,8 +110,10 @@ def test_wald_and_likelihood_ratio_tests_and_criteria(trips, trip_fit):
         (ratio, 3, stats.chi2.sf(ratio, 3))
     )
     assert trip_fit.wald_test("hinc").degrees_of_freedom == 3
+    assert smaller.likelihood_ratio_test(trip_fit) == trip_fit.likelihood_ratio_test(smaller)
+    assert "188.47 on 5 degrees" in str(trip_fit.likelihood_ratio_test())
     with pytest.raises(ji.EstimationError, match="not a special case"):
-        smaller.likelihood_ratio_test(trip_fit)
+        fit_trips(trips, "choice ~ invt").likelihood_ratio_test(trip_fit)
 
 
 @pytest.mark.parametrize("reference", ["car", "air"])
@@ -198,3 +202,50 @@ def test_derivatives_at_zero(trips):
 def test_a_term_of_the_whole_column_is_not_recomputed_on_new_data(trips, term):
     with pytest.raises(ji.DataError, match="whole column"):
         fit_trips(trips, f"choice ~ {term} + ttme").predict(trips[:8])
+
+
+def test_log_sums_keep_the_level_of_specific_attributes(trips):
+    fit = fit_trips(trips, "choice ~ gc | hinc | invt")
+    b, cars = fit.coefficients, trips.query("mode == 'car'").set_index("individual")
+    expected = b["gc"] * cars["gc"] + b["invt:car"] * cars["invt"] - np.log(fit.predict()["car"])
+    np.testing.assert_allclose(fit.log_sums(), expected)
+
+
+def test_scenarios_that_have_no_answer_are_refused(trips, trip_fit):
+    with pytest.raises(ji.DataError, match="changes 'hinc'"):
+        trip_fit.consumer_surplus(trips.eval("hinc = 1.1 * hinc"), cost="gc")
+    poorer = trips.query("hinc < 30")
+    with pytest.raises(ji.DataError, match="of the 210 cases"):
+        trip_fit.shares(poorer)
+    assert (trip_fit.shares(poorer, poorer).loc["change", "estimate"] == 0).all()
+
+
+def test_recalibrated_constants_keep_the_policy_tools(trips, trip_fit):
+    shares = {"Intercept:air": 0.14, "Intercept:train": 0.13, "Intercept:bus": 0.09}
+    updated = fit_trips(trips, "~ 1", prior=trip_fit, moments=shares)
+    with pytest.raises(ji.DataError, match="`fixed`"):
+        updated.elasticities("gc")
+    refit = fit_trips(trips, fixed=trip_fit.coefficients.drop(list(shares)), moments=shares)
+    np.testing.assert_allclose(refit.predict(), updated.predict())
+    assert refit.elasticities("gc").loc[("air", "air"), "estimate"] < 0
+
+
+def test_the_side_by_side_table_shows_references_that_differ(trips, trip_fit):
+    table = ji.model_table([trip_fit, fit_trips(trips, reference="bus")]).to_frame()
+    assert table.loc["Reference"].to_list() == ["car", "bus"]
+
+
+@pytest.mark.parametrize(
+    ("slip", "message"),
+    [
+        (lambda fit: fit.bootstrap(2, statistics=lambda b: np.exp(b["gc"])), "jax.numpy"),
+        (lambda fit: fit.wald_test(lambda b: float(b["gc"])), "jax.numpy"),
+        (lambda fit: fit.wald_test(fit), "Name terms"),
+        (lambda fit: ji.export_table(fit.summary(), "t.csv"), "not a table"),
+        (lambda fit: ji.plot.coefficients({"a": fit}), "one logit"),
+        (lambda fit: ji.wide_to_long({"a": [1]}, alternatives="ab", varying=["a"]), "maps"),
+    ],
+)
+def test_ordinary_slips_say_what_to_pass(slip, message, trip_fit):
+    with pytest.raises(ji.DataError, match=message):
+        slip(trip_fit)

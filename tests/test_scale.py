@@ -256,3 +256,12 @@ def test_two_hosts_give_the_results_of_one():
     )
     np.testing.assert_array_equal(*found)
     np.testing.assert_allclose(found[0], study(), rtol=1e-6)
+
+
+def test_cases_of_zero_weight_are_not_counted():
+    x, y = binary(60_000)
+    weights, people = (np.arange(len(y)) >= 50) * 1.0, np.arange(len(y)) // 25
+    found = ji.fit_arrays(ji.Arrays(y, individual=x, weights=weights, panel=people))
+    expected = ji.fit_arrays(ji.Arrays(y[50:], individual=x[50:], panel=people[50:]))
+    assert_same(found, expected)
+    assert found.bic == pytest.approx(expected.bic, abs=1e-6)

@@ -1,9 +1,10 @@
 """How every pure function in the package is compiled, and at which precision it runs."""
 
+import contextlib
 import functools
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -19,6 +20,9 @@ R = TypeVar("R")
 # XLA leaves AVX-512 unused by default, and splits its code into more parts than compile quickly.
 # Only the outermost `jit` may have options.
 _XLA_OPTIONS = {"xla_cpu_prefer_vector_width": 512, "xla_cpu_parallel_codegen_split_count": 4}
+# Before jax 0.11, XLA also has an older code generator. It takes half as long to compile, but its
+# tight loops can take twice as long to run.
+_QUICK_OPTIONS = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
 _MOST_MAPS = 48_000
 _CHECK_SECONDS = 1.0
 _next_check = 0.0
@@ -26,12 +30,18 @@ with jax.core.eval_context():
     _UNTRACED = get_opaque_trace_state()
 
 
-def compiled(*, static: Sequence[str] = ()) -> Callable[[Callable[..., R]], Callable[..., R]]:
+def compiled(
+    *, static: Sequence[str] = (), hot: bool = False
+) -> Callable[[Callable[..., R]], Callable[..., R]]:
     """``jax.jit`` with full-precision products, which never rounds concrete float64 input.
 
     With JAX's 64-bit mode off, plain ``jit`` would quietly turn float64 arrays into float32.
     Here such a call runs in float64 and returns NumPy arrays. Inside a trace it follows the caller.
+
+    Args:
+        hot: its running time matters more than the time to compile it.
     """
+    options = _XLA_OPTIONS if hot else _XLA_OPTIONS | _QUICK_OPTIONS
 
     def decorate(function: Callable[..., R]) -> Callable[..., R]:
         @functools.wraps(function)
@@ -41,7 +51,7 @@ def compiled(*, static: Sequence[str] = ()) -> Callable[[Callable[..., R]], Call
                 return function(*args, **kwargs)
 
         nested = jax.jit(precise, static_argnames=tuple(static))
-        outermost = jax.jit(precise, static_argnames=tuple(static), compiler_options=_XLA_OPTIONS)
+        outermost = jax.jit(precise, static_argnames=tuple(static), compiler_options=options)
 
         @functools.wraps(function)
         def call(*args: Any, **kwargs: Any) -> R:
@@ -80,6 +90,19 @@ def _wants_float64(leaves: list[Any]) -> bool:
     return np.dtype("float64") in types or np.dtype("float32") not in types
 
 
+@contextlib.contextmanager
+def tracing_a_users_function(errors: Any = jax.errors.JAXTypeError) -> Iterator[None]:
+    """Turn JAX's errors for code that it cannot trace into a DataError."""
+    try:
+        yield
+    except errors as error:
+        reason = str(error).splitlines()[0].rstrip(".")
+        raise DataError(
+            f"JAX cannot trace the function: {reason}. Check its arguments, and write it with "
+            "jax.numpy, using jnp.where in place of `if`."
+        ) from error
+
+
 @dataclass(frozen=True)
 class ByContent:
     """A user's function as a static argument that compares by what it computes.
@@ -96,14 +119,8 @@ class ByContent:
         """For arguments like these."""
         if inside_a_trace():
             return cls(function, object())
-        try:
+        with tracing_a_users_function((TypeError, IndexError)):
             return cls(function, jax.jit(lambda *args: function(*args)).lower(*example).as_text())
-        except (TypeError, IndexError) as error:
-            reason = str(error).splitlines()[0].rstrip(".")
-            raise DataError(
-                f"JAX cannot trace the function: {reason}. Check its arguments, and write it with "
-                "jax.numpy, using jnp.where in place of `if`."
-            ) from error
 
     def __call__(self, *args: Any) -> Any:
         return self.function(*args)

@@ -11,6 +11,7 @@ import jax
 import psutil
 from threadpoolctl import ThreadpoolController
 
+_AWKWARD_SIZES = range(32, 1500)
 _FACTORISING = threading.Lock()
 
 
@@ -26,8 +27,8 @@ def cores() -> int:
 
 
 def on_threads(function: Callable[[Any], Any], parts: Sequence[Any]) -> list[Any]:
-    """`function` of each part, on every core if there are enough parts to gain by it."""
-    if len(parts) < 4 or (workers := min(cores(), len(parts) // 2)) < 2:
+    """`function` of each part, on every core. A part should be a millisecond's work or more."""
+    if len(parts) < 2 or (workers := min(cores(), len(parts))) < 2:
         return [function(part) for part in parts]
     with ThreadPoolExecutor(workers) as pool:
         return list(pool.map(_at_this_precision(function), parts))
@@ -46,8 +47,14 @@ def runs_in_cache(rows: int, width: int) -> list[slice]:
     return [slice(first, first + step) for first in range(0, rows, step)]
 
 
-def one_blas_thread() -> Any:
-    """A context for light linear algebra. Idle BLAS threads spin, on the cores that XLA needs."""
+def one_blas_thread(size: int | None = None) -> Any:
+    """A context for light linear algebra. Idle BLAS threads spin, on the cores that XLA needs.
+
+    Args:
+        size: of the matrices, if known. Tiny ones start no thread, and huge ones gain by them.
+    """
+    if size is not None and size not in _AWKWARD_SIZES:
+        return contextlib.nullcontext()
     return _thread_pools().limit(limits=1, user_api="blas")
 
 

@@ -62,7 +62,7 @@ def logit(
     if held_out is not None or not pd.isna(fit.log_likelihood):
         _add_test(found, fit.information_test(held_out, null), held_out is not None)
         found.plots["Where the uncertainty goes"] = lambda axes: ji.plot.ladder(
-            ji.information_ladder({null: null, "model": fit}, data=held_out), axes
+            ji.information_ladder({"the null": null, "model": fit}, data=held_out), axes
         )
         found.plots["Calibration"] = lambda axes: ji.plot.calibration(fit, held_out, ax=axes)
     result = _add_bootstrap(found, fit, resampling)

@@ -15,6 +15,7 @@ from jaxinfo.backend.threads import on_cpu
 
 LANES = "lanes"
 """The name of a `vmap` axis whose lanes step together."""
+_KEPT_STEP = 0.3
 
 
 class Point(NamedTuple):
@@ -160,17 +161,34 @@ def damped_factor(hessian: Array, gradient: Array) -> Array:
     return jnp.linalg.cholesky(hessian + jnp.diag(jnp.where(damping > 0, damping, 1)))
 
 
-def newton() -> optax.GradientTransformationExtraArgs:
-    """Newton's method with backtracking. Its update takes the full `step`, however it was found."""
-    search = optax.scale_by_backtracking_linesearch(
-        max_backtracking_steps=40, decrease_factor=0.3, increase_factor=1e30
+def is_worse(value: Any, best: Any, dtype: Any) -> Any:
+    """Whether a value, computed in `dtype`, is above the best so far by more than rounding."""
+    slack = float(jnp.finfo(dtype).eps) ** (2 / 3) * (1 + abs(best))
+    return ~(value <= best + slack) & (best < np.inf)
+
+
+def retreating(optimizer: optax.GradientTransformation) -> optax.GradientTransformationExtraArgs:
+    """Backtracking with no evaluations of its own. Its update takes the hint `worse`.
+
+    A step that made things worse is mostly taken back, and `optimizer` never sees where it led.
+    """
+    inner = optax.with_extra_args_support(optimizer)
+
+    def update(gradient: Array, state: Any, params: Array, *, worse: Array, **hints: Any) -> Any:
+        memory, last = state
+        step, advanced = inner.update(gradient, memory, params, **hints)
+        back = ((_KEPT_STEP - 1) * last, (memory, _KEPT_STEP * last))
+        return optax.tree.where(worse, back, (step, (advanced, step)))
+
+    return optax.GradientTransformationExtraArgs(
+        lambda params: (inner.init(params), jnp.zeros_like(params)), update
     )
 
-    def update(
-        _: Array, state: optax.OptState, params: Array, *, step: Array, value: Array, **others: Any
-    ) -> tuple[optax.Updates, optax.OptState]:
-        # Near the optimum a good step changes the value by less than its rounding error.
-        slack = jnp.finfo(value.dtype).eps ** (2 / 3) * (1 + jnp.abs(value))
-        return search.update(step, state, params, value=value + slack, **others)
 
-    return optax.GradientTransformationExtraArgs(search.init, update)
+def newton() -> optax.GradientTransformationExtraArgs:
+    """Newton's method, `retreating`. Its update takes the full `step`, however it was found."""
+
+    def update(_: Array, state: Any, params: Array, *, step: Array, **others: Any) -> Any:
+        return step, state
+
+    return retreating(optax.GradientTransformationExtraArgs(optax.init_empty_state, update))

@@ -1,6 +1,5 @@
 """Attributes of cases and alternatives, and the linear maps between them and the multipliers."""
 
-import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -98,14 +97,14 @@ def utilities(multipliers: Array, design: Design) -> Array:
     """β·x for every case and alternative, (n, J)."""
     chex.assert_shape(multipliers, (design.size,))
     generic, individual, specific = design.split(multipliers)
-    total = jnp.zeros_like(design.log_prior)
+    total = jnp.zeros_like(design.log_prior.T)  # as the objective wants it, so transposes cancel
     if generic.size:
-        total += design.generic @ generic
+        total += (design.generic @ generic).T
     if individual.size:
-        total += jnp.pad(design.individual @ individual, ((0, 0), (1, 0)))
+        total += jnp.pad(individual.T @ design.individual.T, ((1, 0), (0, 0)))
     if specific.size:
-        total += jnp.sum(design.specific * specific.T[None], axis=-1)
-    return total
+        total += jnp.sum(design.specific * specific.T[None], axis=-1).T
+    return total.T
 
 
 def feature_sums(mass: Array, design: Design) -> Array:
@@ -113,7 +112,7 @@ def feature_sums(mass: Array, design: Design) -> Array:
     return jnp.concatenate(
         [
             jnp.tensordot(mass, design.generic, 2),
-            (design.individual.T @ mass[:, 1:]).ravel(),
+            (mass.T[1:] @ design.individual).T.ravel(),
             jnp.sum(mass[..., None] * design.specific, axis=0).T.ravel(),
         ]
     )
@@ -138,22 +137,24 @@ def take_block(by_case: Any, index: Array | int, size: int) -> Any:
     return jax.tree.map(lambda a: jax.lax.dynamic_slice_in_dim(a, index * size, size), by_case)
 
 
-def block_size(cases: int, width: int) -> int:
-    """Cases per block, when each takes `width` numbers of working memory."""
+def block_size(cases: int, width: int, least: int = 1) -> int:
+    """Cases per block, when each takes `width` numbers of working memory; about `least` or more."""
     numbers = _BLOCK_NUMBERS.get(jax.default_backend(), _ACCELERATOR_BLOCK_NUMBERS)
-    most = max(1, numbers // max(1, width))
+    most = max(1, least, numbers // max(1, width))
     if cases <= most:
         return cases
     # A block that divides the cases leaves no remainder to compile separately.
-    most = 1 << most.bit_length() - 1
-    even = math.gcd(cases, most)
-    return even if even >= min(most, 64) else most
+    fewest = -(-cases // most)
+    even = (cases // count for count in range(fewest, 3 * fewest) if not cases % count)
+    return next(even, 1 << most.bit_length() - 1)
 
 
-def sum_over_blocks(function: Callable[[Any], Any], by_case: Any, width: int) -> Any:
+def sum_over_blocks(
+    function: Callable[[Any], Any], by_case: Any, width: int, least: int = 1
+) -> Any:
     """Add up `function` over blocks of cases, so that its working memory stays bounded."""
     cases = len(jax.tree.leaves(by_case)[0])
-    size = block_size(cases, width)
+    size = block_size(cases, width, least)
     if size == cases:
         return function(by_case)
     function = jax.jit(function)  # traced once for both uses below

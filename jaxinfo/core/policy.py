@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxinfo.backend.compiling import compiled
 from jaxinfo.core.design import Design, utilities
 from jaxinfo.core.objective import probabilities
 
@@ -33,7 +34,7 @@ def cross_slopes(multipliers: Array, design: Design, weights: Array, tangent: De
     return jnp.diag(pushes.sum(axis=0)) - pushes.T @ p
 
 
-def mean_log_sum(multipliers: Array, design: Design, weights: Array) -> Array:
-    """The expected utility of the best alternative, up to a constant."""
-    best = jax.nn.logsumexp(utilities(multipliers, design) + design.log_prior, axis=1)
-    return weights @ best / weights.sum()
+@compiled()
+def log_sums(multipliers: Array, design: Design) -> Array:
+    """The expected utility of each case's best alternative, up to a constant."""
+    return jax.nn.logsumexp(utilities(multipliers, design) + design.log_prior, axis=1)

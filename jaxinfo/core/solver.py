@@ -9,13 +9,19 @@ from jax import Array
 from jax.scipy.linalg import cho_solve, solve_triangular
 
 from jaxinfo.backend.compiling import compiled
-from jaxinfo.core.descent import Point, damped_factor, minimize, newton
+from jaxinfo.core.descent import Point, damped_factor, is_worse, minimize, newton
 from jaxinfo.core.design import Design, utilities
-from jaxinfo.core.objective import Problem, dual, dual_gradient, dual_hessian, probabilities
+from jaxinfo.core.objective import (
+    Problem,
+    dual,
+    dual_derivatives,
+    dual_gradient,
+    dual_hessian,
+    probabilities,
+)
 from jaxinfo.core.status import Status
-from jaxinfo.measures.shannon import mean_under
 
-_NEWTON_STEPS = 150
+_NEWTON_STEPS = 300
 _OPTIMIZER_STEPS = 2000
 
 
@@ -26,7 +32,7 @@ class Solution(NamedTuple):
         multipliers: β, (K,). The only field that carries derivatives.
         status: a `Status` code.
         value, gradient, hessian: of the dual at β.
-        steps: the Newton steps taken.
+        steps: the Newton steps taken, with any that were taken back.
         optimizer_steps: the steps of the caller's optimiser, if one was given.
     """
 
@@ -40,6 +46,9 @@ class Solution(NamedTuple):
 
 
 class _Notes(NamedTuple):
+    """Of the best point so far."""
+
+    value: Array
     decrement: Array
     step: Array
     gradient: Array
@@ -108,10 +117,8 @@ def _run_newton(problem: Problem, weights: Array, start: Array, free: Array) -> 
     lowest = _lowest_feasible_value(problem, weights, start, free)
 
     def evaluate(multipliers: Array, last: _Notes) -> Point:
-        value = dual(multipliers, problem, weights)
-        whole_gradient = dual_gradient(multipliers, problem, weights)
+        value, whole_gradient, hessian = dual_derivatives(multipliers, problem, weights)
         gradient = jnp.where(free, whole_gradient, 0)
-        hessian = dual_hessian(multipliers, design, weights)
         restricted = restrict(hessian, free)
         factor = damped_factor(restricted, gradient)
         step = -cho_solve((factor, True), gradient)
@@ -120,31 +127,27 @@ def _run_newton(problem: Problem, weights: Array, start: Array, free: Array) -> 
         began_regular = jnp.where(jnp.isinf(last.decrement), regular, last.began_regular)
         settled = (last.decrement < tolerance) & (decrement < tolerance)
         done = settled | (decrement < tolerance**1.7) | jnp.isnan(decrement) | (value < lowest)
-        notes = _Notes(decrement, step, whole_gradient, hessian, regular, began_regular)
-        return Point(value, gradient, done, {"step": step}, notes)
+        notes = _Notes(value, decrement, step, whole_gradient, hessian, regular, began_regular)
+        worse = is_worse(value, last.value, value.dtype)
+        notes = optax.tree.where(worse, last, notes)
+        return Point(value, gradient, done & ~worse, {"step": step, "worse": worse}, notes)
 
-    unknown = jnp.array(False)
+    unknown, endless = jnp.array(False), jnp.array(jnp.inf, start.dtype)
     blank = jnp.zeros((design.size, design.size), start.dtype)
-    multipliers, point, steps = minimize(
-        evaluate,
-        start,
-        _Notes(jnp.array(jnp.inf, start.dtype), start, start, blank, unknown, unknown),
-        newton(),
-        max_steps=_NEWTON_STEPS,
-        value_fn=lambda multipliers: dual(multipliers, problem, weights),
-    )
+    notes = _Notes(endless, endless, start, start, blank, unknown, unknown)
+    multipliers, point, steps = minimize(evaluate, start, notes, newton(), max_steps=_NEWTON_STEPS)
     notes, settled = point.notes, point.notes.decrement < tolerance
     finite = _proves_finite(multipliers, notes.step, design, weights)
     verdicts = {
         Status.CONVERGED: settled & notes.regular & finite,
-        Status.INFEASIBLE: point.value < lowest,
+        Status.INFEASIBLE: notes.value < lowest,
         Status.SINGULAR: ~notes.began_regular & ~notes.regular,
         Status.SEPARATED: settled | ~notes.regular,
     }
     status = jnp.int32(Status.NOT_CONVERGED)
     for code, holds in reversed(verdicts.items()):
         status = jnp.where(holds, jnp.int32(code), status)
-    derivatives = (point.value, notes.gradient, notes.hessian)
+    derivatives = (notes.value, notes.gradient, notes.hessian)
     return Solution(multipliers, status, *derivatives, steps - 1, jnp.int32(0))
 
 
@@ -163,9 +166,9 @@ def _proves_finite(multipliers: Array, step: Array, design: Design, weights: Arr
     With the exact Newton step, the probabilities p (1 + (x − E x)·step) meet the targets. If all
     are positive, the targets are interior. A small gradient alone does not show this.
     """
-    p, change = probabilities(multipliers, design), utilities(step, design)
-    relative = change - mean_under(p, change)[:, None]
-    return jnp.all((relative > -0.5) | (p == 0) | (weights[:, None] == 0))
+    p, change = probabilities(multipliers, design).T, utilities(step, design).T
+    relative = change - jnp.where(p > 0, p * change, 0).sum(axis=0, keepdims=True)
+    return jnp.all((relative > -0.5) | (p == 0) | (weights[None] == 0))
 
 
 def _lowest_feasible_value(problem: Problem, weights: Array, start: Array, free: Array) -> Array:

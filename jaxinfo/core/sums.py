@@ -8,42 +8,32 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxinfo.core.attributes import Attributes, Centres, prepare, rows_of
+from jaxinfo.core.covariances import sum_over_dense_blocks
 from jaxinfo.core.design import Design, feature_sums, sum_over_blocks, utilities
 from jaxinfo.core.hauser import feature_covariances
-from jaxinfo.core.objective import (
-    Problem,
-    covariance_sum,
-    gradient_sum,
-    hessian_width,
-    log_probabilities,
-    loss_sum,
-    probabilities,
-)
+from jaxinfo.core.objective import Problem, derivative_sums, log_probabilities, probabilities
 
 
 def slope(problem: Problem, weights: Array, at: Array, step: Array) -> tuple[Array, ...]:
     """The loss and its gradient."""
-    return loss_sum(at, problem, weights), gradient_sum(at, problem, weights)
+    return derivative_sums(at, problem, weights)
 
 
 def reach(problem: Problem, weights: Array, at: Array, step: Array) -> tuple[Array, ...]:
     """How many cases have utilities that `step` moves apart by more than 1."""
-    change, offered = utilities(step, problem.design), jnp.isfinite(problem.design.log_prior)
+    change, offered = utilities(step, problem.design).T, jnp.isfinite(problem.design.log_prior).T
     highest, lowest = jnp.where(offered, change, -jnp.inf), jnp.where(offered, change, jnp.inf)
-    return (jnp.sum(~(highest.max(axis=1) - lowest.min(axis=1) <= 1) & (weights > 0)),)
+    return (jnp.sum(~(highest.max(axis=0) - lowest.min(axis=0) <= 1) & (weights > 0)),)
 
 
 def curvature(problem: Problem, weights: Array, at: Array, step: Array) -> tuple[Array, ...]:
     """`slope` and the Hessian."""
-    p = probabilities(at, problem.design)
-    return *slope(problem, weights, at, step), covariance_sum(problem.design, p, weights)
+    return derivative_sums(at, problem, weights, at.dtype)
 
 
 def quick_curvature(problem: Problem, weights: Array, at: Array, step: Array) -> tuple[Array, ...]:
     """As `curvature`, with the Hessian's products in float32. Blocks still add in float64."""
-    factors = (problem.design, probabilities(at, problem.design), weights)
-    hessian = covariance_sum(*jax.tree.map(lambda a: a.astype(jnp.float32), factors))
-    return *slope(problem, weights, at, step), hessian
+    return derivative_sums(at, problem, weights, jnp.float32)
 
 
 def diagonal(problem: Problem, weights: Array, at: Array, step: Array) -> tuple[Array, ...]:
@@ -95,7 +85,8 @@ def sum_block(
         return tuple(part.astype(float) for part in kernel(Problem(design, base), *rest))
 
     like = jax.eval_shape(lambda: prepare(rows_of(by_case[0], 0, 1), by_case[1][:1], centres))
-    width = 8 * sum(part.size for part in like)
     numbered = (jnp.arange(len(by_case[1])), *by_case[1:])
-    dense = kernel in (curvature, quick_curvature)
-    return sum_over_blocks(one, numbered, hessian_width(like) if dense else width)
+    if kernel in (curvature, quick_curvature):
+        return sum_over_dense_blocks(one, numbered, like)
+    # Larger blocks leave a CPU's cache, and XLA then spreads them over threads at a loss.
+    return sum_over_blocks(one, numbered, 8 * sum(part.size for part in (*like, like.log_prior)))

@@ -89,7 +89,7 @@ def read_observations(
         raise DataError(
             f"The chosen alternative is unavailable in {where(np.flatnonzero(~offered))}."
         )
-    return chosen, read_sampling(len(cases), where, **columns)
+    return chosen, read_sampling(len(cases), where, **columns).uncounting_weightless()
 
 
 def _as_array(values: Any, name: str) -> Any:

@@ -34,16 +34,21 @@ def labels(column: pd.Series, where: Where) -> tuple[np.ndarray, pd.Index]:
 
     Spaces around text are dropped. A missing or blank cell is an error.
     """
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind == "i" and len(column):
+        values = np.asarray(column.values)
+        if (span := int(values.max()) - (least := int(values.min())) + 1) <= 4 * len(values):
+            return _close_integers(values, least, span)
     categorical = isinstance(column.dtype, pd.CategoricalDtype)
-    codes, found = pd.factorize(column, sort=categorical or not is_text(column))
-    found = pd.Index(np.asarray(found))
-    if is_text(found) and len(found):
-        tidy = [
-            (normalize("NFC", v).strip() or None) if isinstance(v, str) else v
-            for v in found.to_list()
+    codes, distinct = pd.factorize(column, sort=categorical or not is_text(column))
+    distinct = np.asarray(distinct)
+    if distinct.dtype == object and len(distinct):
+        tidy = np.empty(len(distinct), dtype=object)
+        tidy[:] = [
+            (normalize("NFC", v).strip() or None) if isinstance(v, str) else v for v in distinct
         ]
-        merged, found = pd.factorize(pd.Series(tidy, dtype=object), sort=not categorical)
-        codes, found = np.append(merged, -1)[codes], pd.Index(found.to_list())
+        merged, distinct = pd.factorize(tidy, sort=not categorical)
+        codes, distinct = np.append(merged, -1)[codes], distinct.tolist()
+    found = pd.Index(distinct)
     if codes.min() < 0:
         raise DataError(
             f"Column {column.name!r} has missing values, in {where(np.flatnonzero(codes < 0))}. "
@@ -52,10 +57,18 @@ def labels(column: pd.Series, where: Where) -> tuple[np.ndarray, pd.Index]:
     return codes, found
 
 
+def _close_integers(values: np.ndarray, least: int, span: int) -> tuple[np.ndarray, pd.Index]:
+    """Ids that nearly fill their range need no hashing or sorting."""
+    codes, present = np.subtract(values, least, dtype=np.intp), np.zeros(span, dtype=bool)
+    present[codes] = True
+    found = pd.Index((np.flatnonzero(present) + least).astype(values.dtype), copy=False)
+    return codes if len(found) == span else (present.cumsum() - 1)[codes], found
+
+
 def numbers(column: pd.Series, where: Where) -> np.ndarray:
     """Finite float64 values. Text is read only if it has one possible meaning."""
-    if column.dtype == np.float64:
-        values = np.asarray(column.values)
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiub":
+        values = np.asarray(column.values, dtype=np.float64)
     elif types.is_numeric_dtype(column) and not types.is_complex_dtype(column):
         values = column.to_numpy(dtype=np.float64, na_value=np.nan)
     else:

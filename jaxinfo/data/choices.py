@@ -97,12 +97,10 @@ class ChoiceReader:
             if self.generic_only and not found.isin(known).all():
                 slots = Slots.shared(known.append(found[~found.isin(known)]), 0)
             codes = recode(found, slots.alternatives, _unseen(self.roles.alternative))
-            slots, filling = layout.arrange(
-                slots, codes[layout.alternative_codes], self.generic_only
-            )
+            slots, filling = layout.arrange(slots, codes, self.generic_only)
             if outcome is not None:
-                marks = layout.chosen_rows(evaluate_outcome(outcome, layout.all_rows, self.context))
-                chosen = np.argmax(marks[filling] & (filling >= 0), axis=1)
+                rows = layout.chosen_rows(evaluate_outcome(outcome, layout.all_rows, self.context))
+                chosen = np.flatnonzero(filling == rows[:, None]) % filling.shape[1]
             if self.roles.prior is not None:
                 prior = np.log(read_prior(layout.rows, self.roles.prior))[filling]
         else:
@@ -111,9 +109,8 @@ class ChoiceReader:
             if outcome is not None:
                 column = evaluate_outcome(outcome, layout.case_rows, self.context)
                 codes, found = cells.labels(column, layout.case_rows.where)
-                chosen = np.argsort(slots.codes[0])[recode(found, known, _unseen(column.name))][
-                    codes
-                ]
+                positions = recode(found, known, _unseen(column.name))
+                chosen = np.argsort(slots.codes[0])[positions][codes]
         sampling = self._sampling(layout.case_rows) if observed else Sampling(len(layout.cases))
         generic, individual, specific = columns
         placed = (layout.cases, layout.case_of_row, layout.available_rows, slots, filling)
@@ -131,6 +128,8 @@ def read_choices(
     """Read training data, and learn how to read new data."""
     layout = _layout_of(frame, roles)
     formula = parse_formula(formula_text, (name for name in frame.names if name not in roles))
+    if isinstance(layout, RowLayout):
+        _refuse_forgotten_layout(formula, frame)
     context = caller_context(formula)
     if isinstance(layout, LongLayout):
         parts, alternatives = _long_parts(formula), layout.alternatives
@@ -165,12 +164,34 @@ def read_prior(rows: Rows, name: Hashable) -> np.ndarray:
     return prior
 
 
+def _refuse_forgotten_layout(formula: Formula, frame: Frame) -> None:
+    """Long data, read as a row per case, would give a binary logit with other coefficients."""
+    outcome = formula.outcome and formula.outcome.expr
+    if not {"case", "alternative", outcome} <= set(frame.names):
+        return
+    marks, cases = frame.column(outcome), frame.column("case")
+    if (
+        marks.dtype.kind in "biu"
+        and marks.isin([0, 1]).all()
+        and (marks.groupby(cases).sum() == 1).all()
+    ):
+        raise DataError(
+            "This is long data, with one chosen row in each case. Name its `case` and "
+            "`alternative` columns; or, for a binary logit of its rows, drop one of them."
+        )
+
+
 def _unseen(column: Hashable) -> str:
     return f"Column {column!r} has alternatives that the model was not fitted on."
 
 
 def _layout_of(frame: Frame, roles: Roles) -> LongLayout | RowLayout:
     if roles.case is not None and roles.alternative is not None:
+        if roles[:2] == ("case", "alternative") and not set(roles[:2]) & set(frame.names):
+            raise DataError(
+                "The data has no columns 'case' and 'alternative'. If it has a row per case, "
+                "reshape it with wide_to_long."
+            )
         return LongLayout(frame, roles.case, roles.alternative, roles.available)
     for role in ("case", "alternative", "available", "prior"):
         if getattr(roles, role) is not None:

@@ -26,6 +26,10 @@ from jaxinfo.memory import require_memory
 INTERCEPT = "Intercept"
 MAX_COEFFICIENTS = 5000
 """The Hessian is dense, and factorising it is cubic in this."""
+_FROM_R = {
+    "factor": "Write C(x) for a category.",
+    "offset": "Enter it as a term, and pin its coefficient at 1 with `fixed`.",
+}
 
 
 @dataclass(frozen=True)
@@ -165,6 +169,8 @@ def variables_of(factors: Iterable[Factor], columns: list[Any], context: Mapping
             provided = name in context or name in TRANSFORMS or hasattr(builtins, name)
             if name in columns and not (provided and f"{name}(" in factor.expr):
                 used[name] = None
+            elif not provided and name in _FROM_R and f"{name}(" in factor.expr:
+                raise DataError(f"A formula has no {name}(). {_FROM_R[name]}")
             elif not (provided and factor.eval_method == Factor.EvalMethod.PYTHON):
                 raise unknown_name("column", name, columns)
     return list(used)
@@ -241,7 +247,8 @@ def _evaluating() -> Iterator[None]:
     except MemoryError:
         raise
     except Exception as error:
-        raise DataError(f"Cannot evaluate the formula: {error}") from None
+        advice = " Write a power as x**2." * ("xor" in str(error))
+        raise DataError(f"Cannot evaluate the formula: {error}{advice}") from None
 
 
 def _evaluate(factor: Factor, variables: dict[str, Any], context: Mapping[str, Any]) -> Any:

@@ -2,6 +2,8 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 from unicodedata import normalize
 
 import numpy as np
@@ -46,6 +48,12 @@ class Slots:
         return cls(alternatives, np.concatenate([[reference], others])[None])
 
     @property
+    def labels(self) -> list[Any]:
+        """The alternative in each slot, if every case has the same."""
+        alternatives = self.alternatives.to_list()
+        return [alternatives[code] for code in self.codes[0]]
+
+    @property
     def packed(self) -> bool:
         """Whether slots mean different alternatives in different cases."""
         return self.codes.shape[1] < len(self.alternatives)
@@ -85,6 +93,8 @@ def position_of(label: Hashable, alternatives: pd.Index) -> int:
 
 def recode(found: pd.Index, known: pd.Index, fault: str) -> np.ndarray:
     """The position of each label among the known ones. `fault` begins the error if one is not."""
+    if found is known:
+        return np.arange(len(known))
     positions = known.get_indexer(found)
     if (positions < 0).all():
         # Files and users disagree about types: 1 and "1" are one label.
@@ -142,19 +152,21 @@ class LongLayout:
         self.cases = cases.rename(case)
         self._everywhere = naming("case", cases, self.case_of_row)
         codes, self.alternatives = cells.labels(frame.column(alternative), self._everywhere)
-        self._refuse_repeats(codes, alternative)
+        places = self.case_of_row * len(self.alternatives)
+        places += codes
+        self._in_order = bool((places[1:] > places[:-1]).all())
+        if not self._in_order:
+            self._refuse_repeats(places, alternative)
         self._refuse_respellings(codes, alternative)
         self.available_rows: np.ndarray | slice = slice(None)
         if available is not None:
             self.available_rows = np.flatnonzero(
                 cells.flags(frame.column(available), self._everywhere)
             )
+            offered = np.bincount(codes[self.available_rows], minlength=len(self.alternatives)) > 0
+            self.alternatives, codes = self.alternatives[offered], (offered.cumsum() - 1)[codes]
         self.case_codes = self.case_of_row[self.available_rows]
         self.alternative_codes = codes[self.available_rows]
-        offered = np.bincount(self.alternative_codes, minlength=len(self.alternatives)) > 0
-        if not offered.all():
-            self.alternatives = self.alternatives[offered]
-            self.alternative_codes = (offered.cumsum() - 1)[self.alternative_codes]
         self._sizes = np.bincount(self.case_codes, minlength=len(cases))
         by_case = naming("case", cases)
         if not self._sizes.all():
@@ -162,71 +174,76 @@ class LongLayout:
                 f"No alternative is available in {by_case(np.flatnonzero(self._sizes == 0))}. "
                 f"Correct column {available!r}, or drop those cases."
             )
-        self._some_row = np.empty(len(cases), dtype=np.intp)
-        self._some_row[self.case_codes] = np.arange(len(self.case_codes))
         labelled, where = frozenset([alternative]), naming("case", cases, self.case_codes)
         self.rows = Rows(len(self.case_codes), frame.names, self._by_row, where, labelled)
         self.case_rows = Rows(len(cases), frame.names, self._by_case, by_case, labelled)
         self.all_rows = Rows(len(frame), frame.names, frame.column, self._everywhere, labelled)
 
-    def arrange(self, slots: Slots, codes: np.ndarray, may_pack: bool) -> tuple[Slots, np.ndarray]:
+    def arrange(self, slots: Slots, known: np.ndarray, may_pack: bool) -> tuple[Slots, np.ndarray]:
         """The slots to use, and the row that fills each of them, (n, J), or −1.
 
         Args:
-            codes: each available row's position in `slots.alternatives`.
+            known: the position in `slots.alternatives` of each of this data's alternatives.
         """
-        cases, width = len(self.cases), len(slots.alternatives)
-        advice = "Check that `case` and `alternative` name the right columns."
+        cases, width, count = len(self.cases), len(slots.alternatives), len(self.case_codes)
+        slot_of = np.argsort(slots.codes[0])[known]
+        if self._in_order and count == cases * width:
+            return slots, np.arange(count).reshape(cases, width).take(np.argsort(slot_of), axis=1)
         pack = may_pack and 1.5 * self._sizes.max() < width
         if pack:
-            width = max(int(self._sizes.max()), 2)
-            order = np.lexsort((codes, self.case_codes))
-            slot = np.empty(len(codes), dtype=np.intp)
-            slot[order] = np.arange(len(codes)) - np.repeat(
+            width, codes = max(int(self._sizes.max()), 2), known[self.alternative_codes]
+            order = np.argsort(self.case_codes * len(slots.alternatives) + codes, kind="stable")
+            slot = np.empty(count, dtype=np.intp)
+            slot[order] = np.arange(count) - np.repeat(
                 self._sizes.cumsum() - self._sizes, self._sizes
             )
         else:
-            slot = np.argsort(slots.codes[0])[codes]
+            slot = slot_of[self.alternative_codes]
+        advice = "Check that `case` and `alternative` name the right columns."
         require_memory(4 * cases * width, f"{cases:,} cases × {width:,} alternatives", advice)
         filling = np.full((cases, width), -1, dtype=np.intp)
-        filling[self.case_codes, slot] = np.arange(len(codes))
+        filling.reshape(-1)[self.case_codes * width + slot] = np.arange(count)
         if pack:
             slots = Slots(slots.alternatives, np.where(filling >= 0, codes[filling], -1))
         return slots, filling
 
     def chosen_rows(self, outcome: pd.Series) -> np.ndarray:
-        """Whether each available row was chosen, given the outcome on all rows."""
-        unavailable = np.ones(len(outcome), dtype=bool)
-        unavailable[self.available_rows] = False
-        stated = np.flatnonzero(unavailable & outcome.notna().to_numpy())
-        if len(stated):
-            marked = cells.flags(outcome.iloc[stated], lambda at: self._everywhere(stated[at]))
-            if marked.any():
-                raise DataError(
-                    f"The chosen alternative is unavailable in {self._everywhere(stated[marked])}. "
-                    "Correct the availability, or drop those cases."
-                )
-        chosen = cells.flags(outcome.iloc[self.available_rows], self.rows.where)
-        counts = np.bincount(self.case_codes[chosen], minlength=len(self.cases))
+        """Which of the available rows each case chose, given the outcome on all rows."""
+        if not isinstance(self.available_rows, slice):
+            self._refuse_unavailable_choices(outcome)
+            outcome = outcome.take(self.available_rows)
+        rows = np.flatnonzero(cells.flags(outcome, self.rows.where))
+        cases = self.case_codes[rows]
+        counts = np.bincount(cases, minlength=len(self.cases))
         for fault, what in [(counts == 0, "No"), (counts > 1, "More than one")]:
             if fault.any():
-                cases = self.case_rows.where(np.flatnonzero(fault))
                 raise DataError(
-                    f"{what} alternative is chosen in {cases}. "
-                    f"Column {outcome.name!r} must mark exactly one row of each case."
+                    f"{what} alternative is chosen in {self.case_rows.where(np.flatnonzero(fault))}"
+                    f". Column {outcome.name!r} must mark exactly one row of each case."
                 )
-        return chosen
+        by_case = np.empty_like(rows)
+        by_case[cases] = rows
+        return by_case
 
-    def _refuse_repeats(self, codes: np.ndarray, alternative: Hashable) -> None:
-        numbers = self.case_of_row * len(self.alternatives) + codes
-        dense = len(self.cases) * len(self.alternatives) < 4 * len(numbers)
-        pairs = pd.Index(numbers, copy=False)
-        if np.bincount(numbers).max() > 1 if dense else pairs.has_duplicates:
-            repeats = np.flatnonzero(pairs.duplicated())
-            example = listing([self.alternatives.to_list()[codes[repeats[0]]]])
+    def _refuse_unavailable_choices(self, outcome: pd.Series) -> None:
+        stated = outcome.notna().to_numpy(copy=True)
+        stated[self.available_rows] = False
+        if len(rows := np.flatnonzero(stated)):
+            marked = cells.flags(outcome.iloc[rows], lambda at: self._everywhere(rows[at]))
+            if marked.any():
+                raise DataError(
+                    f"The chosen alternative is unavailable in {self._everywhere(rows[marked])}. "
+                    "Correct the availability, or drop those cases."
+                )
+
+    def _refuse_repeats(self, places: np.ndarray, alternative: Hashable) -> None:
+        dense = len(self.cases) * len(self.alternatives) < 4 * len(places)
+        if np.bincount(places).max() > 1 if dense else pd.Index(places).has_duplicates:
+            repeats = np.flatnonzero(pd.Index(places).duplicated())
+            example = self.alternatives.to_list()[places[repeats[0]] % len(self.alternatives)]
             raise DataError(
                 f"An alternative is repeated within {self._everywhere(repeats)}, such as "
-                f"{example} in column {alternative!r}. "
+                f"{listing([example])} in column {alternative!r}. "
                 "`case` must identify one choice; name the person with `panel`."
             )
 
@@ -246,6 +263,12 @@ class LongLayout:
                 f"{listing(self.alternatives[repeated].to_list())}. Use one spelling."
             )
 
+    @cached_property
+    def _some_row(self) -> np.ndarray:
+        rows = np.empty(len(self.cases), dtype=np.intp)
+        rows[self.case_codes] = np.arange(len(self.case_codes))
+        return rows
+
     def _by_row(self, name: Hashable) -> pd.Series:
         column = self._frame.column(name)
         return (
@@ -254,9 +277,10 @@ class LongLayout:
 
     def _by_case(self, name: Hashable) -> pd.Series:
         column = self._by_row(name)
-        if column.dtype.kind in "fiu":
+        if column.dtype.kind == "f":
             values = cells.numbers(column, self.rows.where)
-            values = values if column.dtype.kind == "f" else column.to_numpy()
+        elif column.dtype.kind in "iu" and not column.hasnans:
+            values = column.to_numpy()
         else:
             values = cells.labels(column, self.rows.where)[0]
         varies = values != values[self._some_row][self.case_codes]
@@ -266,4 +290,4 @@ class LongLayout:
                 "weights, panel ids and the formula's second part describe a whole case. "
                 "An attribute of the alternatives goes in the formula's first or third part."
             )
-        return column.take(self._some_row)
+        return pd.Series(column.array.take(self._some_row), name=name, copy=False)

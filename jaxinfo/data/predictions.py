@@ -42,7 +42,7 @@ class Outcomes:
     @cached_property
     def weights(self) -> np.ndarray:
         """Case weights whose total is the number of cases counted."""
-        return self.sampling.relative_weights * self.sampling.counts
+        return self.sampling.case_weights
 
     def mean(self, by_case: Any) -> float:
         """A weighted mean over the cases."""
@@ -232,7 +232,9 @@ def _align_rows(values: Any, cases: pd.Index, what: str) -> Any:
     if index.equals(cases) or _is_default(index):
         return values
     shuffled = index.is_unique and cases.is_unique and index.isin(cases).all()
-    if shuffled and not _is_default(cases):
+    # `wide_to_long` numbers its cases by position, whatever the wide table's own index was.
+    renumbered = cases.name == "case" != index.name and _is_default(cases.rename(None))
+    if shuffled and not (renumbered or _is_default(cases)):
         return values.loc[cases]
     # A default index may or may not be meant as labels. It matters only if it could be.
     if _is_default(cases) and not shuffled:

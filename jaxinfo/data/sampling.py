@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -46,9 +46,15 @@ class Sampling:
         return self.weights / (self.mean_weight or np.average(self.weights, weights=self.counts))
 
     @property
+    def case_weights(self) -> np.ndarray:
+        """Weights whose total is the number of cases counted."""
+        return self.relative_weights * self.counts
+
+    @property
     def simple(self) -> bool:
         """Whether the cases are independent and equally weighted."""
-        return self.panel is None and (self.weights is None or np.ptp(self.weights) == 0)
+        equal = self.weights is None or np.ptp(self.weights[self.counts > 0]) == 0
+        return self.panel is None and bool(equal)
 
     @property
     def units(self) -> int:
@@ -65,6 +71,16 @@ class Sampling:
             panel = np.unique(panel, return_inverse=True)[1]
         return Sampling(len(cases), weights, frequencies, panel)
 
+    def uncounting_weightless(self) -> "Sampling":
+        """For arrays that cannot lose rows: one of zero weight counts as no case and no person."""
+        if (counted := self.mass > 0).all():
+            return self
+        panel = self.panel
+        if panel is not None:
+            panel = np.where(counted, panel, panel[counted.argmax()])
+            panel = np.unique(panel, return_inverse=True)[1]
+        return replace(self, frequencies=self.counts * counted, panel=panel)
+
     def copies(self) -> np.ndarray:
         """The row behind each counted case."""
         require_memory(
@@ -74,14 +90,14 @@ class Sampling:
 
     def total(self, blocks: Iterable[np.ndarray]) -> np.ndarray:
         """The weighted sum of terms that come as (cases, K), for one run of cases after another."""
-        weights = self.relative_weights * self.counts
+        weights = self.case_weights
         return np.sum([weights[run] @ terms for run, terms in runs_of(blocks)], axis=0)
 
     def unit_totals(self, blocks: Iterable[np.ndarray]) -> np.ndarray:
         """The weighted sum for each independent unit, (units, K)."""
         if self.panel is None:
             return (np.concatenate(list(blocks)) * self.relative_weights[:, None])[self.copies()]
-        weights, panel = self.relative_weights * self.counts, self.panel
+        weights, panel = self.case_weights, self.panel
         parts = (sum_by(panel[run], t, weights[run], self.units) for run, t in runs_of(blocks))
         return functools.reduce(np.add, parts)
 

@@ -17,7 +17,7 @@ Columns = str | Mapping[Any, Hashable]
 def wide_to_long(
     data: Any,
     *,
-    choice: Hashable | None,
+    choice: Hashable | None = None,
     alternatives: Iterable[Any] | Mapping[Any, Any],
     varying: Mapping[str, Columns],
     available: Columns | None = None,
@@ -45,6 +45,8 @@ def wide_to_long(
     1     0         car  False     5
     """
     frame = Frame(data)
+    if not isinstance(varying, Mapping):
+        raise DataError('`varying` maps attributes to their columns, as in {"cost": "cost.{alt}"}.')
     labels = list(alternatives)
     codes = list(alternatives.values()) if isinstance(alternatives, Mapping) else labels
     if len(set(map(str, labels))) < len(labels) or len(set(map(str, codes))) < len(codes):

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from jaxinfo.backend.precision import in_float64
 from jaxinfo.data.predictions import read_log_probabilities, read_outcomes
-from jaxinfo.errors import require_count, unknown_name
+from jaxinfo.errors import DataError, require_count, unknown_name
 from jaxinfo.models.logit.results import LogitFit
 from jaxinfo.plot.drawing import (
     ACCENT,
@@ -36,6 +36,8 @@ def coefficients(
     table = result.table(level=level) if isinstance(result, LogitFit) else result
     if hasattr(result, "intervals"):
         table = result.intervals(level).drop(_NOT_COEFFICIENTS * (names is None), errors="ignore")
+    if not {"estimate", "standard_error", "lower", "upper"} <= set(getattr(table, "columns", ())):
+        raise DataError("Give one logit, one bootstrap, or a table of estimates with intervals.")
     slopes = ~table.index.map(str).str.startswith("Intercept")
     if names is None and slopes.any():
         table = table[slopes]

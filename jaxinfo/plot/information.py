@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from jaxinfo.errors import DataError
+from jaxinfo.models.logit.results import LogitFit
 from jaxinfo.plot.drawing import ACCENT, MAIN, MUTED, axes_for, draw_limits, label_rows, largest
 
 
@@ -26,12 +27,14 @@ def ladder(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
 
 
 def importance(result: Any, ax: Axes | None = None, *, measure: str = "shapley") -> Axes:
-    """Each term's part of I*, from `importance`, or with intervals from `bootstrap_importance`."""
+    """Each term's part of I*, from a fit or its `importance`; with intervals from its bootstrap."""
+    result = result.importance() if isinstance(result, LogitFit) else result
     return _bars(result, measure, f"Part of the information index I* ({measure})", ax)
 
 
 def components(result: Any, ax: Axes | None = None) -> Axes:
-    """Each component's value, from `components`, or with intervals from `bootstrap_components`."""
+    """Each one's value, from a fit or its `components`; with intervals from their bootstrap."""
+    result = result.components() if isinstance(result, LogitFit) else result
     return _bars(result, "value", "Part of the index's quadratic form", ax)
 
 

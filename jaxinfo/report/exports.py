@@ -66,6 +66,11 @@ def export_table(table: Any, path: str | os.PathLike) -> None:
     text: by its cell's type in Excel, and by a leading apostrophe in CSV.
     """
     table = table.to_frame() if isinstance(table, pd.Series | TextTable) else table
+    if not isinstance(table, pd.DataFrame):
+        raise DataError(
+            f"A {type(table).__name__} is not a table. Export a frame, such as fit.table() or a "
+            "bootstrap's intervals()."
+        )
     suffix, content = Path(path).suffix.lower(), io.BytesIO()
     indexed = table.index.name is not None or not table.index.equals(pd.RangeIndex(len(table)))
     if suffix == ".csv":

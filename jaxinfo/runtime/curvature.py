@@ -1,4 +1,4 @@
-"""Whitening by the full-sample Hessian, and finding the units that can upset it."""
+"""Finding the columns and the units that can make a sample's Hessian singular."""
 
 import jax
 import numpy as np
@@ -13,14 +13,6 @@ from jaxinfo.runtime.resamplers import Resampler
 _HEAVY_LEVERAGE = 0.05
 _MOST_ROUNDS = 6
 _MOST_CACHED_NUMBERS = 2**25
-
-
-def whitening_basis(hessian: np.ndarray, free: np.ndarray) -> np.ndarray:
-    """B, (K, K), zero for the pinned multipliers, with B′HB the identity on the free ones."""
-    among = np.ix_(free, free)
-    basis = np.zeros_like(hessian)
-    basis[among] = np.linalg.inv(np.linalg.cholesky(hessian[among])).T
-    return basis
 
 
 def independent_columns(covariance: np.ndarray, least: np.ndarray, order: np.ndarray) -> np.ndarray:

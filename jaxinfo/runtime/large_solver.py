@@ -5,19 +5,18 @@ the cases then come close. Only the exact curvature may declare convergence, so 
 pilot costs time and nothing else.
 """
 
+import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 import optax
-from scipy import linalg
 from scipy.sparse.linalg import LinearOperator, cg
 
 from jaxinfo.backend.compiling import compiled
-from jaxinfo.backend.threads import one_blas_thread
+from jaxinfo.backend.threads import alongside, one_blas_thread
 from jaxinfo.core import sums
-from jaxinfo.core.descent import Point, minimize, unit_lbfgs
+from jaxinfo.core.descent import Point, is_worse, minimize, retreating, unit_lbfgs
 from jaxinfo.core.solver import Solution
 from jaxinfo.core.status import Status
 from jaxinfo.errors import unknown_name
@@ -33,8 +32,6 @@ _MOST_DENSE = 1500
 _PILOT_CASES = 2**15
 # In standard errors. A Newton step from this close leaves an error under 1e-6 of one.
 _CLOSE = 0.02
-# Float32 products leave about 1e-8 of the Hessian, which its condition number magnifies.
-_QUICK_CONDITION = 300
 _MAX_ROUNDS = 60
 _MAX_PASSES = 400
 
@@ -48,10 +45,14 @@ def require_precision(precision: str) -> str:
 
 def is_large(store: Store, size: int) -> bool:
     """Whether a problem with `size` multipliers is for `solve_large`."""
-    cases = len(store.base)
-    bulk = max(cases * store.case_bytes, cases * size**2 / 64)
+    bulk = _bulk(store, size)
     spread = store.distributed or bulk > (store.memory or np.inf)
     return spread or size > _MOST_DENSE or bulk > _LARGE_BYTES
+
+
+def _bulk(store: Store, size: int) -> float:
+    """The bytes of a pass, or those that take as long to read as the Hessian takes to form."""
+    return len(store.base) * max(store.case_bytes, size**2 / 64)
 
 
 def solve_large(
@@ -66,20 +67,17 @@ def solve_large(
     if len(start) > _MOST_DENSE:
         if found := dual.solve_without_hessian(start):
             return found
-        return dual.solve(start, None, quick=False)
+        return dual.solve(start, None)
     with one_blas_thread():
-        at, hessian = dual.pilot(start)
-        return dual.solve(
-            at, hessian, dual.costly and hessian is not None and _suits_float32(hessian, free)
-        )
+        return dual.solve(*dual.pilot(start))
 
 
-def _suits_float32(hessian: np.ndarray, free: np.ndarray) -> bool:
-    scales = np.sqrt(np.diag(hessian))
-    if not (free.all() and scales.min() > 1e-9 and scales.max() < 1e9):
-        return False
-    inverse = np.diag(linalg.inv(hessian / np.outer(scales, scales), check_finite=False))
-    return bool(inverse.max() < _QUICK_CONDITION)
+class _Best(NamedTuple):
+    """The lowest point of a run of passes, and its gradient's length."""
+
+    value: float
+    whitened: np.ndarray
+    length: float | None
 
 
 class _Dual:
@@ -87,13 +85,11 @@ class _Dual:
         self.passes, self.shift, self.free, self.precision = passes, shift, free, precision
         self.early = "float64" if precision == "float64" else "float32"
         self.last = "float32" if precision == "float32" else "float64"
-        size = len(passes.weights) * passes.store.case_bytes
-        self.costly = size > _COSTLY_BYTES
-        if passes.store.distributed:
-            self.costly = precision != "float64"  # every host must take the same steps
+        size = passes.store.over_hosts(np.float64(_bulk(passes.store, len(free))))
+        self.costly = size > _COSTLY_BYTES or precision != "float64"
         # The Hessian is taken this far from the optimum, so it errs by a fraction of this.
         distance = 2e-6 if self.costly else 1e-7
-        if precision != "float64" or (self.costly and size > 8 * _COSTLY_BYTES):
+        if precision != "float64" or size > 8 * _COSTLY_BYTES:
             distance = 2e-5
         self.close = min(_CLOSE / np.sqrt(passes.total_weight), distance)
         self.count = 0
@@ -107,11 +103,11 @@ class _Dual:
         """Whether a step moves no two utilities of a case apart by more than `reach`."""
         return not self.passes(sums.reach, step, step / reach, self.early)[0]
 
-    def pilot(self, start: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        """The solution and Hessian of a random part; no Hessian if it may mislead."""
+    def pilot(self, start: np.ndarray) -> tuple[np.ndarray, Frame | None]:
+        """The solution of a random part, and its frame unless that may mislead."""
         store, weights = self.passes.store, self.passes.weights
         most = min(_PILOT_CASES, len(weights) / 12, (store.memory or np.inf) / 6 / store.case_bytes)
-        size = store.chunk_cases * max(1, int(most / store.chunk_cases))
+        size = store.chunk_cases * max(1, round(most / store.chunk_cases))
         # One case from each stretch, so that sorted data is sampled evenly.
         places = (np.arange(size) + np.random.default_rng(0).random(size)) / size
         rows = (places * store.count).astype(int)
@@ -119,63 +115,68 @@ class _Dual:
         if not some.total_weight > 0:
             return start, None
         small = _Dual(some, self.shift, self.free, self.precision)
-        at, frame = start, None
+        return alongside(
+            lambda: some.compile([sums.slope, sums.reach], start, self.early),
+            lambda: small.solve_roughly(start),
+        ) or (start, None)
+
+    def solve_roughly(self, at: np.ndarray) -> tuple[np.ndarray, Frame] | None:
+        """To within a standard error; None if the optimum may be infinite or not unique."""
+        standard_error = 1 / np.sqrt(self.passes.total_weight)
         for _ in range(6):
-            value, gradient, hessian = small.evaluate(sums.quick_curvature, at, self.early)
+            value, gradient, hessian = self.evaluate(sums.quick_curvature, at, self.early)
             if not (frame := dense_frame(hessian, self.free)).regular:
-                return start, None
+                return None
             step = -frame.out(frame.into(gradient))
-            if -gradient @ step * some.total_weight < 1:
-                return (at + step, hessian) if small.within(step, 0.5) else (start, None)
-            at = small.approach(at, frame, 0.2 / np.sqrt(some.total_weight), 12, (value, gradient))
-        return start, None
+            if -gradient @ step < standard_error**2:
+                return (at + step, frame) if self.within(step, 0.5) else None
+            at = self.approach(at, frame, 0.2 * standard_error, 12, (value, gradient))
+        return None
 
     def approach(
         self, at: np.ndarray, frame: Frame, close: float, most: int, known: Any = None
     ) -> np.ndarray:
-        """L-BFGS passes from `at`, until the next point should be within `close` of the optimum."""
-        best: list[Any] = [np.inf, np.zeros_like(at)]
+        """L-BFGS passes from `at`, until the next point should be within `close` of the optimum.
 
-        def evaluate(whitened: np.ndarray, last_length: float | None) -> Point:
-            fresh = known is None or last_length is not None
-            value, gradient = (
-                self.evaluate(sums.slope, at + frame.out(whitened), self.early) if fresh else known
-            )
+        Args:
+            known: the value and the gradient at `at`, if they are.
+        """
+
+        def evaluate(whitened: np.ndarray, best: _Best) -> Point:
+            if known is None or best.length is not None:
+                value, gradient = self.evaluate(sums.slope, at + frame.out(whitened), self.early)
+            else:
+                value, gradient = known
             gradient = frame.into(gradient)
+            if worse := is_worse(value, best.value, self.early):
+                return Point(value, gradient, np.False_, {"worse": worse}, best)
             length = float(np.linalg.norm(gradient))
-            worse = not value <= best[0] + (1e-13 if self.early == "float64" else 1e-6) * (
-                1 + abs(value)
-            )
             # Near the end the lengths shrink by a steady ratio, so the last step needs no pass.
-            ahead = length * min(1, length / (last_length or length or 1))
-            done = not worse and (ahead if frame.exact else length) < close
-            if not worse:
-                best[:2] = value, whitened - gradient * (done and frame.exact)
-            return Point(
-                value, gradient, np.bool_(done), {"worse": worse}, last_length if worse else length
-            )
+            ahead = length * min(1, length / (best.length or length or 1))
+            done = np.bool_(not (ahead if frame.exact else length) >= close)
+            reached = whitened - gradient if frame.exact and ahead < close else whitened
+            return Point(value, gradient, done, {"worse": worse}, _Best(value, reached, length))
 
-        optimizer = _halving(not frame.exact)
-        minimize(evaluate, np.zeros_like(at), None, optimizer, max_steps=most, on_host=True)
-        return at + frame.out(best[1])
+        origin, optimizer = np.zeros_like(at), _host_lbfgs(rescale=not frame.exact)
+        first = _Best(np.inf, origin, None)
+        end = minimize(evaluate, origin, first, optimizer, max_steps=most, on_host=True)
+        return at + frame.out(end.point.notes.whitened)
 
-    def solve(self, at: np.ndarray, hessian: np.ndarray | None, quick: bool) -> Solution:
-        if hessian is not None:
-            at = self.approach(at, dense_frame(hessian, self.free), self.close, 12)
-        status, began_regular = Status.NOT_CONVERGED, hessian is not None
+    def solve(self, at: np.ndarray, frame: Frame | None) -> Solution:
+        """Finish from a pilot's solution and frame, or from anywhere with none."""
+        status, began_regular = Status.NOT_CONVERGED, frame is not None
+        quick = frame is not None and frame.suits_float32 and self.costly
+        if frame is not None:
+            at = self.approach(at, frame, self.close, 14)
         for _ in range(_MAX_ROUNDS):
-            kernel = (
-                sums.quick_curvature if quick or self.precision != "float64" else sums.curvature
-            )
-            value, gradient, hessian = self.evaluate(kernel, at, self.last)
-            frame = dense_frame(hessian, self.free)
-            if kernel is sums.quick_curvature and not (
-                frame.regular and _suits_float32(hessian, self.free)
-            ):
+            if quick:
+                value, gradient, hessian = self.evaluate(sums.quick_curvature, at, self.last)
+                quick = (frame := dense_frame(hessian, self.free)).suits_float32
+            if not quick:
                 # Whatever the precision asked for, float32 cannot judge a nearly singular Hessian.
                 value, gradient, hessian = self.evaluate(sums.curvature, at, "float64")
-                frame, quick = dense_frame(hessian, self.free), False
-            if not frame.regular:
+                frame = dense_frame(hessian, self.free)
+            if frame is None or not frame.regular:
                 status = Status.SEPARATED if began_regular else Status.SINGULAR
                 break
             began_regular, length = True, float(np.linalg.norm(frame.into(gradient)))
@@ -231,23 +232,14 @@ def _solution(*fields: Any) -> Solution:
     return Solution._make([*fields, 0])
 
 
-@compiled(static=["rescale"])
-def _lbfgs_update(gradient: Any, state: Any, whitened: Any, rescale: bool) -> Any:
-    return unit_lbfgs(20 if rescale else 8, rescale).update(gradient, state, whitened)
+@functools.cache
+def _host_lbfgs(rescale: bool) -> optax.GradientTransformationExtraArgs:
+    """Unit L-BFGS steps, compiled for a loop on the host."""
+    optimizer = retreating(unit_lbfgs(20 if rescale else 8, rescale))
+    advance = compiled()(lambda *arrays, worse: optimizer.update(*arrays, worse=worse))
 
+    def update(gradient: Any, state: Any, whitened: Any, *, worse: Any, **_: Any) -> Any:
+        step, state = advance(gradient, state, whitened, worse=worse)
+        return np.asarray(step), state
 
-def _halving(rescale: bool) -> optax.GradientTransformationExtraArgs:
-    """Unit L-BFGS steps on the host. A step that made things `worse` is taken back in part."""
-
-    def update(gradient: Any, state: Any, whitened: Any, *, worse: bool, **_: Any) -> Any:
-        memory, step = state
-        if worse:
-            return -0.7 * step, (memory, 0.3 * step)
-        step, memory = _lbfgs_update(gradient, memory, whitened, rescale)
-        return np.asarray(step), (memory, np.asarray(step))
-
-    def init(whitened: Any) -> Any:
-        like = jax.eval_shape(unit_lbfgs(20 if rescale else 8, rescale).init, whitened)
-        return jax.tree.map(lambda a: np.zeros(a.shape, a.dtype), like), 0 * whitened
-
-    return optax.GradientTransformationExtraArgs(init, update)
+    return optax.GradientTransformationExtraArgs(compiled()(optimizer.init), update)

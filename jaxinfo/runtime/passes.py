@@ -11,8 +11,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxinfo.backend.compiling import compiled
 from jaxinfo.backend.threads import cores, on_cpu, on_threads
 from jaxinfo.core import sums
-from jaxinfo.core.attributes import Window
-from jaxinfo.runtime.padding import pad, transient_copy
+from jaxinfo.runtime.padding import pad
 from jaxinfo.runtime.stores import Store
 
 _BY_CASE = PartitionSpec("cases")
@@ -53,19 +52,26 @@ class Passes:
         """The means of one of the kernels of `core.sums`."""
         shared = (self.store.centres, at, np.zeros_like(at) if step is None else step)
 
-        def add_up(firsts: range) -> Any:
-            totals: Any = 0
+        def add_up(firsts: range) -> list[np.ndarray]:
+            totals: list[np.ndarray] = []
             for first in firsts:
                 found = _sum_chunk(kernel, dtype, self._mesh, self._chunk(first), shared)
-                parts = [np.asarray(part).sum(axis=0) for part in found]
-                totals = parts if first == firsts[0] else list(map(np.add, totals, parts))
+                totals = totals or [np.zeros(part.shape) for part in found]
+                for total, part in zip(totals, found, strict=True):
+                    total += np.asarray(part)
+                self.store.release()
             return totals
 
         # On a CPU a thread for each chunk beats XLA's own sharing of the cores.
-        shares = min(len(self._firsts), 2 * cores() if on_cpu() and self._mesh is None else 1)
+        shares = min(len(self._firsts), cores() if on_cpu() and self._mesh is None else 1)
         parts = on_threads(add_up, [self._firsts[k::shares] for k in range(shares)])
-        totals = [functools.reduce(np.add, each) for each in zip(*parts, strict=True)]
+        totals = [np.concatenate(each).sum(axis=0) for each in zip(*parts, strict=True)]
         return [total / self.total_weight for total in self.store.over_hosts(totals)]
+
+    def compile(self, kernels: list[Callable], at: np.ndarray, dtype: str) -> None:
+        """Have some kernels ready, by running them on one chunk."""
+        for kernel in kernels:
+            _sum_chunk(kernel, dtype, self._mesh, self._chunk(0), (self.store.centres, at, at))
 
     def hessian(self, at: np.ndarray) -> np.ndarray:
         """Of the dual."""
@@ -75,9 +81,9 @@ class Passes:
         if first in self._kept:
             return self._kept[first]
         rows = slice(first, first + self._size)
-        chunk = (*self.store.cut(rows, self._size), pad(self.weights[rows], self._size))
-        if on_cpu() and self._mesh is None and not self.store.is_prepared:
-            chunk = (jax.tree.map(_window, self.store.arrays, chunk[0]), *chunk[1:])
+        in_place = on_cpu() and self._mesh is None and not self.store.is_prepared
+        cut = self.store.windows if in_place else self.store.cut
+        chunk = (*cut(rows, self._size), pad(self.weights[rows], self._size))
         chunk = jax.device_put(chunk, self._mesh and NamedSharding(self._mesh, _BY_CASE))
         if (first + self._size) * self.store.case_bytes <= self._room:
             self._kept[first] = chunk
@@ -92,14 +98,3 @@ class Passes:
             return np.inf if self.store.is_prepared else 0  # a design is shared, not copied
         limit = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", 0)
         return (self.store.memory or limit) / 2 * jax.local_device_count()
-
-
-def _window(whole: np.ndarray, part: np.ndarray) -> Window:
-    """Some rows of an array, within an aligned stretch of it where there is room for one."""
-    spare = 64 // part.itemsize
-    if whole.flags.c_contiguous and np.may_share_memory(whole, part):
-        skip = part.ctypes.data % 64 // part.itemsize
-        start = (part.ctypes.data - whole.ctypes.data) // part.itemsize - skip
-        if 0 <= start <= whole.size - part.size - spare:
-            return Window(whole.reshape(-1)[start : start + part.size + spare], skip, part.shape)
-    return Window(transient_copy(part.ravel(), part.size + spare), 0, part.shape)

@@ -12,8 +12,9 @@ from jaxinfo.core.solver import solve
 from jaxinfo.core.status import Status
 from jaxinfo.runtime.anchoring import make_anchor, sweep_block
 from jaxinfo.runtime.chunks import OnEachDevice, Plan, plan_chunks
-from jaxinfo.runtime.curvature import find_curvature, whitening_basis
+from jaxinfo.runtime.curvature import find_curvature
 from jaxinfo.runtime.padding import pad
+from jaxinfo.runtime.preconditioners import whitening_basis
 from jaxinfo.runtime.resamplers import Resampler
 
 # With fewer rows than this, float32 passes save less than they take to compile.

@@ -1,5 +1,6 @@
 """Where a sample's attributes lie: in memory, on a device, or in files mapped into memory."""
 
+import math
 import mmap
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -12,11 +13,11 @@ import numpy as np
 from jax.experimental import multihost_utils
 
 from jaxinfo.backend.threads import cores, on_cpu
-from jaxinfo.core.attributes import Attributes, Centres, prepare
+from jaxinfo.core.attributes import Attributes, Centres, Window, prepare
 from jaxinfo.core.design import Design
 from jaxinfo.errors import DataError
 from jaxinfo.memory import require_memory
-from jaxinfo.runtime.padding import aligned_zeros, transient_copy
+from jaxinfo.runtime.padding import aligned_zeros, pad, transient_copy
 
 _CPU_CHUNK_BYTES = 2**24
 _ACCELERATOR_CHUNK_BYTES = 2**30
@@ -34,6 +35,7 @@ class Store:
         centres: for a user's arrays.
         memory: the budget in bytes for the chunks in flight, and for those kept on devices.
         distributed: other hosts have cases of the same sample.
+        part_of: the store that these cases were drawn from, whose compiled code they share.
     """
 
     arrays: Design | Attributes
@@ -41,6 +43,7 @@ class Store:
     centres: Centres | None = None
     memory: float | None = None
     distributed: bool = False
+    part_of: "Store | None" = None
 
     @property
     def is_prepared(self) -> bool:
@@ -57,10 +60,10 @@ class Store:
         """The number of generic attributes."""
         return 0 if self.arrays.generic is None else self.arrays.generic.shape[-1]
 
-    @property
+    @cached_property
     def case_bytes(self) -> int:
         """What one case takes, in float64."""
-        return 8 * (4 + sum(int(np.prod(part.shape[1:])) for part in jax.tree.leaves(self.arrays)))
+        return 8 * (4 + sum(math.prod(part.shape[1:]) for part in jax.tree.leaves(self.arrays)))
 
     @property
     def available(self) -> np.ndarray:
@@ -75,12 +78,14 @@ class Store:
     @cached_property
     def chunk_cases(self) -> int:
         """A power of two, so that one compilation serves any number of cases."""
+        if self.part_of is not None:
+            return self.part_of.chunk_cases
         size = _CPU_CHUNK_BYTES if on_cpu() else _ACCELERATOR_CHUNK_BYTES
         if self.memory is not None:
             # Each thread holds its chunk's pages, a copy of them and some working arrays.
             size = min(size, int(self.memory / (6 * cores() if on_cpu() else 4)))
-        # Several chunks keep every core busy, and one of them is the size of a pilot.
-        size = min(size, max(_LEAST_CHUNK_BYTES, len(self.base) * self.case_bytes // 8))
+        # Several chunks keep every core busy, and two of them make a pilot.
+        size = min(size, max(_LEAST_CHUNK_BYTES, len(self.base) * self.case_bytes // 16))
         return min(len(self.base), 1 << max(1, size // self.case_bytes).bit_length() - 1)
 
     def cut(self, rows: slice | np.ndarray, size: int) -> tuple[Any, np.ndarray]:
@@ -90,29 +95,36 @@ class Store:
             part = array[rows]
             if isinstance(part, jax.Array):
                 return jnp.pad(part, [(0, size - len(part))] + [(0, 0)] * (part.ndim - 1))
-            mapped = _mapping_of(array)
-            if mapped is None and len(part) == size:
-                return part
-            part = transient_copy(part, size)
-            if mapped is not None:
-                # The pages stay in the system's cache, but no longer count against the process.
-                mapped.madvise(mmap.MADV_DONTNEED)
-            return part
+            in_place = len(part) == size and _mapping_of(array) is None
+            return part if in_place else transient_copy(part, size)
 
-        return jax.tree.map(of, (self.arrays, self.base))
+        found = jax.tree.map(of, (self.arrays, self.base))
+        self.release()
+        return found
+
+    def windows(self, rows: slice, size: int) -> tuple[Any, np.ndarray]:
+        """As `cut`, but in the form that JAX reads in place on a CPU. Call `release` after."""
+        arrays = jax.tree.map(lambda array: _window(array, rows, size), self.arrays)
+        return arrays, pad(self.base[rows], size)
+
+    def release(self) -> None:
+        """Pages of mapped files stay in the system's cache, but leave the process's count."""
+        for mapping in self._mappings:
+            mapping.madvise(mmap.MADV_DONTNEED)
 
     def some(self, rows: np.ndarray) -> "Store":
         """Some cases, in order, gathered without touching more than a chunk at once."""
         runs = np.split(rows, np.flatnonzero(np.diff(rows // self.chunk_cases)) + 1)
-        mapped = any(_mapping_of(part) is not None for part in jax.tree.leaves(self.arrays))
-        parts = [jax.device_get(self.cut(run, len(run))) for run in (runs if mapped else [rows])]
+        parts = [
+            jax.device_get(self.cut(run, len(run))) for run in (runs if self._mappings else [rows])
+        ]
 
         def join(*pieces: np.ndarray) -> np.ndarray:
             out = aligned_zeros((len(rows), *pieces[0].shape[1:]), pieces[0].dtype)
             return np.concatenate(pieces, out=out)
 
         arrays, base = jax.tree.map(join, *parts)
-        return replace(self, arrays=arrays, base=base)
+        return replace(self, arrays=arrays, base=base, part_of=self)
 
     def designs(self) -> Iterator[tuple[Design, np.ndarray]]:
         """Each run of cases as a design, with its base slots."""
@@ -149,10 +161,26 @@ class Store:
         """The sum of some arrays over every host, each of which must call this."""
         return gathered(own, np.sum) if self.distributed else own
 
+    @property
+    def _mappings(self) -> list[mmap.mmap]:
+        return [found for part in self.arrays if (found := _mapping_of(part)) is not None]
+
 
 def gathered(own: Any, combine: Any) -> Any:
     """Each array of a pytree combined over the hosts, with the same bits on all of them."""
     return jax.tree.map(lambda rows: combine(rows, axis=0), multihost_utils.process_allgather(own))
+
+
+def _window(whole: np.ndarray, rows: slice, size: int) -> Window:
+    """Some rows of an array, within an aligned stretch of it where there is room for one."""
+    part, shape = whole[rows], (size, *whole.shape[1:])
+    length = math.prod(shape) + 64 // whole.itemsize
+    if whole.flags.c_contiguous:
+        skip = part.ctypes.data % 64 // whole.itemsize
+        start = (part.ctypes.data - whole.ctypes.data) // whole.itemsize - skip
+        if 0 <= start <= whole.size - length:
+            return Window(whole.reshape(-1)[start : start + length], skip, shape)
+    return Window(transient_copy(part.ravel(), length), 0, shape)
 
 
 def _mapping_of(array: Any) -> mmap.mmap | None:

@@ -9,7 +9,7 @@ from jax import Array
 from jax.scipy.sparse.linalg import cg
 
 from jaxinfo.backend.compiling import compiled
-from jaxinfo.core.descent import Point, descend_together, minimize, newton, whitening
+from jaxinfo.core.descent import Point, descend_together, is_worse, minimize, newton, whitening
 from jaxinfo.core.relr.likelihood import (
     RelrParameters,
     RelrProblem,
@@ -24,7 +24,7 @@ from jaxinfo.core.status import Status
 
 PRIOR_DEVIATION = 2.5
 """Of the prior on an unpenalised direction, in logits per standard deviation of its score."""
-_MAX_STEPS = 80
+_MAX_STEPS = 160
 # A Newton step that still moves a logit this far, though it gains nothing, is a runaway.
 _RUNAWAY = 0.25
 _NEARBY_TOLERANCE, _NEARBY_LOGITS = 1e-3, 1.0
@@ -46,6 +46,7 @@ class RelrSolution(NamedTuple):
 
 
 class _Notes(NamedTuple):
+    best: Array
     step: Array
     finite: Array
     wald: Array
@@ -163,7 +164,7 @@ class _Objective:
             prior = precision @ parameters.biases**2 / 2
             return prior - relr_log_likelihood(parameters, self.problem, self.weights)
 
-        def evaluate(vector: Array, _: _Notes) -> Point:
+        def evaluate(vector: Array, last: _Notes) -> Point:
             loss, gradient = jax.value_and_grad(value)(vector)
             gradient *= self.free
             step, wald = (self._dense_step if dense else self._iterative_step)(
@@ -171,12 +172,15 @@ class _Objective:
             )
             decrement = -gradient @ step
             moved = jnp.max(jnp.abs(self.margins(step)) * (self.weights > 0)[None])
-            finite = (decrement < jnp.maximum(tolerance, floor)) & (moved < _RUNAWAY)
-            done = finite | ~(decrement >= floor)
-            return Point(loss, gradient, done, {"step": step}, _Notes(step, finite, wald))
+            worse = is_worse(loss, last.best, loss.dtype)
+            finite = (decrement < jnp.maximum(tolerance, floor)) & (moved < _RUNAWAY) & ~worse
+            done = finite | (~(decrement >= floor) & ~worse)
+            notes = _Notes(jnp.where(worse, last.best, loss), step, finite, wald)
+            return Point(loss, gradient, done, {"step": step, "worse": worse}, notes)
 
-        notes = _Notes(start, jnp.array(False), self.split(start).errors)
-        end = minimize(evaluate, start, notes, newton(), max_steps=_MAX_STEPS, value_fn=value)
+        endless = jnp.array(jnp.inf, start.dtype)
+        notes = _Notes(endless, start, jnp.array(False), self.split(start).errors)
+        end = minimize(evaluate, start, notes, newton(), max_steps=_MAX_STEPS)
         return self.split(end.parameters + end.point.notes.step), end.point
 
     def _curvatures(self, vector: Array, precision: Array) -> tuple[Array, Array, Array]:

@@ -1,6 +1,6 @@
 """Measures of a term's importance, as linear combinations of the values of subsets of terms."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -86,6 +86,8 @@ def group_masks(
     masks = {}
     for group, members in groups.items():
         mask = np.zeros(len(terms), dtype=bool)
+        if not isinstance(members, Iterable):
+            raise DataError(f"Name terms or coefficients, as in [{names[-1]!r}].")
         for member in [members] if isinstance(members, str) else members:
             if member not in terms and member not in names:
                 raise unknown_name("term", member, dict.fromkeys([*terms, *names]))

@@ -17,17 +17,20 @@ from jaxinfo.models.hauser.results import Finding, InformationTest
 from jaxinfo.models.hauser.scoring import IMPROPER_NULL, Scored, evidence_of, surprise_variance
 from jaxinfo.models.logit.estimates import Estimate
 from jaxinfo.models.logit.samples import Sample
-from jaxinfo.runtime.curvature import whitening_basis
 from jaxinfo.runtime.padding import pad, unpad
+from jaxinfo.runtime.preconditioners import whitening_basis
 
 _IDENTITY = Finding.none(
     "On its own estimation data this model has I = EI by construction. Test it on hold-out data."
 )
+_LEAKED = Finding.none("The model was fitted to some of these cases. Test it on others only.")
 
 
 def assess_hold_out(estimate: Estimate, sample: Sample, null: Any) -> InformationTest:
     """Estimation error adds c′Cc to the variance of n (I − EI), and takes tr(HC) off its mean."""
     scored = _score(estimate, sample, null)
+    if sample.nested_with(estimate.sample):
+        return scored.conclude(_LEAKED, _LEAKED)
     accuracy = scored.accuracy_obstacle
     if accuracy is None:
         slopes = _covariances(scored.log_ratio, scored.log_p, sample)

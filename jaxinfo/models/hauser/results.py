@@ -118,5 +118,7 @@ class InformationTest(Summarised):
         if math.isnan(p_value):
             return f"no p-value. {note}"
         verdict = "beats the null" if p_value < _LEVEL else "is not shown to beat the null"
+        if p_value < _LEVEL and self.information < 0:
+            verdict = "holds information that the null lacks, but is too miscalibrated to beat it"
         shown = "p < 1e-300" if p_value < 1e-300 else f"p = {p_value:.2g}"
         return f"the model {verdict} ({shown}; {note})."

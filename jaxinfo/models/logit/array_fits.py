@@ -14,16 +14,18 @@ from jaxinfo.data.choices import ChoiceReader, Roles
 from jaxinfo.data.encoding import INTERCEPT, Encoder
 from jaxinfo.data.formulas import Formula
 from jaxinfo.data.layouts import Slots
-from jaxinfo.errors import DataError
-from jaxinfo.models.logit.array_samples import array_sample, chosen_means
+from jaxinfo.errors import DataError, EstimationError
+from jaxinfo.models.logit.array_samples import (
+    array_sample,
+    require_finite_attributes,
+    typical_values,
+)
 from jaxinfo.models.logit.coefficients import lay_out_coefficients
 from jaxinfo.models.logit.estimates import Estimate, estimate
 from jaxinfo.models.logit.results import LogitFit
 from jaxinfo.models.logit.targets import Targets
 from jaxinfo.runtime.large_solver import require_precision
 from jaxinfo.runtime.stores import Store, gathered
-
-_TYPICAL_CASES = 63
 
 
 @in_float64
@@ -69,16 +71,22 @@ def fit_arrays(
     reader = _reader(attributes, width, constants, names)
 
     def typical() -> Centres:
-        centres = _typical(Store(attributes, chosen, memory=memory), width)
-        return gathered(centres, np.median) if distributed else centres
+        store = Store(attributes, chosen, memory=memory, distributed=distributed)
+        _, individual, specific = typical_values(store)
+        individual = np.append(0.0, [] if individual is None else individual)
+        return Centres(individual, np.zeros((width, 0)) if specific is None else specific)
 
     coefficients = lay_out_coefficients(reader, typical, fixed)
     stored = {"memory": memory, "distributed": distributed}
     sample = array_sample(attributes, chosen, sampling, coefficients.centres, **stored)
     size = len(coefficients.free)
-    means = coefficients.uncentred_means(chosen_means(sample, reader, size))
-    targets = Targets(means, np.full(size, np.nan), np.zeros((len(cases), 0)), np.zeros((0, size)))
-    solved = estimate(sample, coefficients, targets, None, require_precision(precision))
+    targets = Targets.of_the_sample(len(cases), size)
+    try:
+        solved = estimate(sample, coefficients, targets, None, require_precision(precision))
+    except EstimationError:
+        # No fit survives a missing value, so only a failure needs the pass that looks for one.
+        require_finite_attributes(sample, reader, size)
+        raise
     if distributed:
         _finish_sums(solved)
     return LogitFit(reader, solved, sample, None, None)
@@ -103,25 +111,8 @@ def _reader(
     return ChoiceReader(formula, roles, (generic, individual, specific), slots, {})
 
 
-def _typical(store: Store, width: int) -> Centres:
-    """Medians of a spread of cases, where they are finite and available."""
-    rows = np.linspace(0, len(store.base) - 1, _TYPICAL_CASES).astype(int)
-    _, individual, specific, available = store.some(rows).arrays
-
-    def median(values: np.ndarray, usable: np.ndarray | bool = True) -> np.ndarray:
-        known = np.ma.masked_array(values, ~(np.isfinite(values) & usable), dtype=float)
-        return np.ma.median(known, axis=0).filled(0)
-
-    return Centres(
-        np.append(0.0, [] if individual is None else median(individual)),
-        np.zeros((width, 0))
-        if specific is None
-        else median(specific, available is None or available[..., None]),
-    )
-
-
 def _finish_sums(solved: Estimate) -> None:
     """Sums over hosts need every host, so none is left for when only one prints the result."""
     solved.covariance("robust")
     solved.covariance()
-    _ = solved.totals
+    _ = solved.totals, solved.moments

@@ -2,10 +2,10 @@
 
 from typing import Any
 
+import jax
 import numpy as np
 import pandas as pd
 
-from jaxinfo.core import sums
 from jaxinfo.core.attributes import Attributes, Centres
 from jaxinfo.data import cells
 from jaxinfo.data.arrays import PARTS, Arrays, read_attributes, read_observations
@@ -16,8 +16,9 @@ from jaxinfo.data.sampling import Sampling
 from jaxinfo.errors import DataError
 from jaxinfo.models.logit.samples import Sample
 from jaxinfo.runtime.padding import pad, padded_cases
-from jaxinfo.runtime.passes import Passes
-from jaxinfo.runtime.stores import Store
+from jaxinfo.runtime.stores import Store, gathered
+
+_TYPICAL_CASES = 63
 
 
 def array_sample(
@@ -27,15 +28,34 @@ def array_sample(
     count, width = len(chosen), len(centres.specific)
     size = padded_cases(count, sum(np.prod(a.shape[1:]) for a in attributes if a is not None))
     store = Store(attributes, pad(chosen, size, np.int32), centres, **stored)
-    slots = Slots.shared(pd.RangeIndex(width), 0)
-    return Sample(pd.RangeIndex(count), np.arange(count), slots, store, True, False, sampling)
+    levels = (
+        np.zeros(0) if attributes.generic is None else np.abs(typical_values(store)[0]).max(axis=0)
+    )
+    cases, slots = pd.RangeIndex(count), Slots.shared(pd.RangeIndex(width), 0)
+    return Sample(cases, np.arange(count), slots, store, True, False, sampling, levels)
 
 
-def chosen_means(sample: Sample, reader: ChoiceReader, size: int) -> np.ndarray:
-    """The means of the chosen rows' features, after checking that every number is finite."""
-    means = Passes(sample.store, sample.weights)(sums.chosen, np.zeros(size))[0]
-    if np.isfinite(means).all():
-        return means
+def typical_values(store: Store) -> list[Any]:
+    """Of each part, the medians of a spread of cases, where they are finite and available."""
+    rows = np.linspace(0, store.count - 1, _TYPICAL_CASES).astype(int)
+    *parts, available = store.some(rows).arrays
+
+    def median(values: np.ndarray) -> np.ndarray:
+        usable = np.isfinite(values)
+        if values.ndim == 3 and available is not None:
+            usable &= available[..., None]
+        ordered = np.sort(np.where(usable, values, np.inf), axis=0)
+        middle = np.take_along_axis(ordered, usable.sum(axis=0, keepdims=True) // 2, axis=0)[0]
+        return np.nan_to_num(middle.astype(float), posinf=0)
+
+    found = jax.tree.map(median, parts)
+    return gathered(found, np.median) if store.distributed else found
+
+
+def require_finite_attributes(sample: Sample, reader: ChoiceReader, size: int) -> None:
+    """Raise if a number that is used is missing or infinite. `size` counts the multipliers."""
+    if np.isfinite(sample.base_means(size)).all():
+        return
     store, step = sample.store, sample.store.chunk_cases
     for first in range(0, len(sample), step):
         rows = slice(first, min(first + step, len(sample)))
@@ -74,5 +94,5 @@ def read_new_arrays(
         chosen = attributes.available.argmax(axis=1)
     sample = array_sample(attributes, chosen, sampling, centres)
     size = found[0] + len(centres.individual) * (known - 1) + found[2] * known
-    chosen_means(sample, reader, size)
+    require_finite_attributes(sample, reader, size)
     return sample

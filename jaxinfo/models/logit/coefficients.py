@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -36,15 +37,15 @@ class Coefficients:
     centres: Centres
     offsets: np.ndarray
 
-    @property
+    @cached_property
     def order(self) -> np.ndarray:
         """The multiplier behind each row of a table."""
         return np.argsort(~self.constants, kind="stable")
 
-    @property
+    @cached_property
     def shown(self) -> pd.Index:
         """The names, in the order of a table."""
-        return self.names[self.order]
+        return self.names.take(self.order)
 
     def uncentring(self, power: int = 1) -> np.ndarray:
         """The matrix from multipliers to coefficients, or with a power of −1 its inverse."""
@@ -58,18 +59,14 @@ class Coefficients:
         return self.uncentring()[self.order]
 
     def values(self, multipliers: np.ndarray) -> np.ndarray:
-        """`readout` times the multipliers, with no K × K matrix."""
+        """`readout` times a vector or a matrix, with no K × K product."""
         values = multipliers.copy()
         values[self.constants] += self.offsets @ multipliers
         return values[self.order]
 
-    def uncentred_changes(self, changes: np.ndarray) -> np.ndarray:
-        """From changes in the means of the centred features to those in the user's."""
-        return changes - changes[self.constants] @ self.offsets
-
     def uncentred_means(self, means: np.ndarray) -> np.ndarray:
-        """The same for the means themselves. The reference's share is 1 less the others."""
-        found, specific = self.uncentred_changes(means), self.centres.specific
+        """From the centred features' means to the user's. The reference has the share left over."""
+        found, specific = means - means[self.constants] @ self.offsets, self.centres.specific
         found[len(found) - specific.size :: len(specific)] += specific[0]
         return found
 
@@ -79,7 +76,7 @@ def lay_out_coefficients(
 ) -> Coefficients:
     """Name the coefficients, pin the fixed ones and centre on the `typical` values."""
     generic, individual, specific = reader.encoders
-    labels = reader.slots.alternatives[reader.slots.codes[0]]
+    labels = reader.slots.labels
     width = len(labels)
     size = len(generic.names) + len(individual.names) * (width - 1) + len(specific.names) * width
     if not size:
@@ -95,7 +92,7 @@ def lay_out_coefficients(
         for name, term in zip(encoder.names, encoder.terms, strict=True):
             named += [(name if binary else f"{name}:{label}", term) for label in owners]
     names = pd.Index([name for name, _ in named])
-    require_distinct(names)
+    require_distinct(name for name, _ in named)
     terms = np.array([term for _, term in named], dtype=object)
     constants = terms == INTERCEPT
     given = values_by_name(fixed, names, "fixed coefficient")

@@ -12,8 +12,8 @@ from jaxinfo.models.feasibility import jointly_unreachable, unreachable_targets
 from jaxinfo.models.logit.coefficients import Coefficients
 from jaxinfo.models.logit.samples import Sample
 from jaxinfo.models.logit.targets import Targets
-from jaxinfo.runtime.curvature import whitening_basis
 from jaxinfo.runtime.passes import Passes
+from jaxinfo.runtime.preconditioners import whitening_basis
 
 _CUTS = 256
 
@@ -24,7 +24,7 @@ def require_solution(
     """Raise an EstimationError unless the solver found the unique, finite optimum."""
     # A column that varies only by rounding error looks regular to the solver.
     generic = slice(sample.store.generic_count)
-    noise = (1e-14 * targets.known_means[generic]) ** 2
+    noise = (1e-14 * sample.generic_levels) ** 2
     variances = np.inf if solution.hessian is None else np.diag(solution.hessian)[generic]
     faint = (variances <= noise) & coefficients.free[generic]
     if solution.status == Status.CONVERGED and not faint.any():
@@ -132,7 +132,7 @@ def _refuse_unreachable(
     spreads: np.ndarray,
 ) -> None:
     free, centring = np.flatnonzero(coefficients.free), coefficients.uncentring(-1)
-    means = targets.at_base(sample, coefficients)
+    means = coefficients.uncentred_means(sample.base_means(len(centring)))
     lowest, highest = np.tile(means[free], (2, 1))
     for row, k in enumerate(free):
         margins = _margins(centring[:, k], sample)
@@ -140,9 +140,15 @@ def _refuse_unreachable(
             bound[row] -= np.average(extreme(margins, axis=1), weights=sample.sampling.mass)
     wanted = np.where(np.isnan(targets.external), means, targets.external)[free]
     names, pressure = coefficients.names[free], np.abs(solution.multipliers * spreads)[free]
-    raise unreachable_targets(names, wanted, lowest, highest) or jointly_unreachable(
-        names, np.asarray(solution.gradient @ centring)[free], pressure
-    )
+    if error := unreachable_targets(names, wanted, lowest, highest):
+        raise error
+    advice = ""
+    if (shares := np.nansum(targets.external[coefficients.constants])) >= 1:
+        advice = f" The shares sum to {shares:.4g}, and must leave some to the reference."
+    elif np.isnan(targets.external[free]).any():
+        advice = " The other moments are the sample's, so weight it to the same population."
+    residuals = np.asarray(solution.gradient @ centring)[free]
+    raise EstimationError(f"{jointly_unreachable(names, residuals, pressure)}{advice}")
 
 
 def _largest(solution: Solution, coefficients: Coefficients, spreads: np.ndarray) -> str:

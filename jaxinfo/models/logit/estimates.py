@@ -9,6 +9,7 @@ import jax
 import numpy as np
 import optax
 
+from jaxinfo.backend.threads import one_blas_thread
 from jaxinfo.core.indices import Information, information, information_from
 from jaxinfo.core.objective import Problem
 from jaxinfo.core.solver import Solution, solve
@@ -18,9 +19,9 @@ from jaxinfo.models.logit.coefficients import Coefficients
 from jaxinfo.models.logit.diagnosis import require_solution
 from jaxinfo.models.logit.samples import Sample
 from jaxinfo.models.logit.targets import Targets
-from jaxinfo.runtime.curvature import whitening_basis
 from jaxinfo.runtime.large_solver import is_large, solve_large
 from jaxinfo.runtime.passes import Passes
+from jaxinfo.runtime.preconditioners import whitening_basis
 
 _KINDS = ("hessian", "robust", "cluster")
 
@@ -54,14 +55,12 @@ class Estimate:
         """The coefficients, in the order of a table."""
         return self.coefficients.values(self.multipliers)
 
-    @property
+    @cached_property
     def moments(self) -> np.ndarray:
         """The fitted means of the uncentred features, in the solver's order."""
         shift = self.targets.shift(self.sample.weights)
         over_base = np.asarray(self.solution.gradient) + (0 if shift is None else shift)
-        return self.targets.at_base(
-            self.sample, self.coefficients
-        ) + self.coefficients.uncentred_changes(over_base)
+        return self.coefficients.uncentred_means(self.sample.base_means(len(over_base)) + over_base)
 
     @cached_property
     def information(self) -> Information:
@@ -123,8 +122,9 @@ class Estimate:
     @cached_property
     def inverse_hessian(self) -> np.ndarray:
         """Zero for the fixed coefficients."""
-        basis = whitening_basis(self.hessian, self.coefficients.free)
-        return basis @ basis.T
+        with one_blas_thread(len(self.multipliers)):
+            basis = whitening_basis(self.hessian, self.coefficients.free)
+            return basis @ basis.T
 
     @property
     def default_kind(self) -> str:
@@ -143,6 +143,12 @@ class Estimate:
         for run, gradients in runs_of(self.sample.gradients(self.multipliers)):
             pulls = self.targets.gaps[run] @ self.targets.pulls if self.targets.any_external else 0
             yield gradients - pulls
+
+    def coefficient_covariance(self, kind: str | None) -> np.ndarray:
+        """In the order of a table."""
+        covariance, read = self.covariance(kind), self.coefficients.values
+        with one_blas_thread(len(covariance)):
+            return read(read(covariance).T)
 
     def covariance(self, kind: str | None = None) -> np.ndarray:
         """Of the multipliers."""

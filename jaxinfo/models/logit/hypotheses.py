@@ -18,7 +18,8 @@ from jaxinfo.models.hauser.estimation import InSample
 from jaxinfo.models.logit.estimates import Estimate
 from jaxinfo.models.logit.views import NamedCoefficients
 from jaxinfo.models.resampling.statistics import Flattened
-from jaxinfo.runtime.curvature import independent_columns, whitening_basis
+from jaxinfo.runtime.curvature import independent_columns
+from jaxinfo.runtime.preconditioners import whitening_basis
 from jaxinfo.runtime.stores import Store
 
 
@@ -29,6 +30,10 @@ class ChiSquaredTest(NamedTuple):
     degrees_of_freedom: int
     p_value: float
     method: str
+
+    def __repr__(self) -> str:
+        figures = f"χ² = {self.statistic:.5g} on {self.degrees_of_freedom} degrees of freedom"
+        return f"{self.method[0].upper()}{self.method[1:]} test: {figures}, p = {self.p_value:.3g}"
 
 
 def wald_test(estimate: Estimate, restrictions: Any, kind: str | None) -> ChiSquaredTest:

@@ -60,6 +60,7 @@ class LogitFit(Decomposing, Policy, Summarised):
         )
 
     @property
+    @in_float64
     def moments(self) -> pd.Series:
         """The fitted mean per case of each coefficient's feature. A free one meets its target."""
         coefficients = self._estimate.coefficients
@@ -93,15 +94,19 @@ class LogitFit(Decomposing, Policy, Summarised):
                 G/(G − 1)). The default is the valid one: cluster with a panel, robust with
                 weights or external moments, and otherwise Hessian.
         """
-        coefficients = self._estimate.coefficients
-        matrix = coefficients.readout @ self._estimate.covariance(kind) @ coefficients.readout.T
-        return pd.DataFrame((matrix + matrix.T) / 2, coefficients.shown, coefficients.shown)
+        matrix, names = (
+            self._estimate.coefficient_covariance(kind),
+            self._estimate.coefficients.shown,
+        )
+        return pd.DataFrame((matrix + matrix.T) / 2, names, names)
 
+    @in_float64
     def standard_errors(self, kind: str | None = None) -> pd.Series:
         """The roots of the diagonal of `covariance`."""
-        covariance = self.covariance(kind)
-        variances = np.maximum(np.diag(covariance), 0)
-        return pd.Series(np.sqrt(variances), covariance.index, name="standard_error")
+        variances = np.maximum(np.diag(self._estimate.coefficient_covariance(kind)), 0)
+        return pd.Series(
+            np.sqrt(variances), self._estimate.coefficients.shown, name="standard_error"
+        )
 
     @in_float64
     def predict(self, data: Any = None) -> pd.DataFrame:
@@ -154,11 +159,16 @@ class LogitFit(Decomposing, Policy, Summarised):
         return hypotheses.wald_test(self._estimate, restrictions, kind)
 
     @in_float64
-    def likelihood_ratio_test(self, smaller: "LogitFit") -> ChiSquaredTest:
-        """Test a nested fit of the same cases against this one.
+    def likelihood_ratio_test(self, smaller: "LogitFit | str" = "constants") -> ChiSquaredTest:
+        """Test two nested fits of the same cases, in either order, or this one against a null.
 
         With weights or a panel the ratio is not χ², and a robust score test stands in for it.
         """
+        if (
+            isinstance(smaller, LogitFit)
+            and smaller._estimate.free_count > self._estimate.free_count
+        ):
+            return smaller.likelihood_ratio_test(self)
         return hypotheses.nested_test(self._against(smaller))
 
     @in_float64

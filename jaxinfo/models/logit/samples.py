@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import log_softmax
 
-from jaxinfo.backend.threads import on_threads
+from jaxinfo.core import sums
 from jaxinfo.core.attributes import Centres
 from jaxinfo.core.design import Design
 from jaxinfo.core.objective import Problem, case_gradients, log_probabilities
@@ -18,12 +17,11 @@ from jaxinfo.data.layouts import Slots
 from jaxinfo.data.predictions import Outcomes
 from jaxinfo.data.sampling import Sampling
 from jaxinfo.errors import DataError
-from jaxinfo.memory import require_memory
+from jaxinfo.models.logit.gathering import gather_design
 from jaxinfo.models.resampling.binding import Binding, Population, bind
-from jaxinfo.runtime.padding import aligned_zeros, pad, padded_cases, stack_columns, unpad
+from jaxinfo.runtime.padding import pad, unpad
+from jaxinfo.runtime.passes import Passes
 from jaxinfo.runtime.stores import Store
-
-_COPY_NUMBERS = 2**19
 
 
 @dataclass(frozen=True)
@@ -32,6 +30,8 @@ class Sample:
 
     Attributes:
         store: the attributes. Generic ones are measured from the base alternative's.
+        generic_levels: (G,) the means of those over the base alternatives, which a design has
+            lost. For a user's arrays, only typical values.
     """
 
     cases: pd.Index
@@ -41,6 +41,7 @@ class Sample:
     observed: bool
     has_prior: bool
     sampling: Sampling
+    generic_levels: np.ndarray
 
     def __len__(self) -> int:
         return len(self.cases)
@@ -58,7 +59,7 @@ class Sample:
     @cached_property
     def weights(self) -> np.ndarray:
         """Padded weights for the solver, whose total is the number of cases counted."""
-        return pad(self.sampling.relative_weights * self.sampling.counts, len(self.base))
+        return pad(self.sampling.case_weights, len(self.base))
 
     @property
     def available(self) -> np.ndarray:
@@ -79,6 +80,15 @@ class Sample:
         """What the cases could choose, and chose."""
         chosen, kept = self.base[: len(self)], np.ones(len(self), dtype=bool)
         return Outcomes(self.cases, self.slots, self.available, chosen, self.sampling, kept)
+
+    def base_means(self, size: int) -> np.ndarray:
+        """(K,) the centred features' means over the base alternatives."""
+        if self.store.is_prepared and size == len(self.generic_levels):
+            return self.generic_levels
+        means = Passes(self.store, self.weights)(sums.chosen, np.zeros(size))[0]
+        if self.store.is_prepared:
+            means[: len(self.generic_levels)] = self.generic_levels
+        return means
 
     def fitted(self, multipliers: np.ndarray) -> Design:
         """The design with the log-probabilities of a model as its prior."""
@@ -125,11 +135,24 @@ class Sample:
         return np.where(known, np.take_along_axis(dense, positions, axis=1), -np.inf)
 
     def same_cases(self, other: "Sample") -> bool:
-        """Whether two samples hold the same attributes and choices."""
-        pairs = zip((*self.design, self.base), (*other.design, other.base), strict=True)
-        return len(self) == len(other) and all(
-            np.array_equal(mine[: len(self)], theirs[: len(self)]) for mine, theirs in pairs
-        )
+        """Whether two samples hold the same attributes, choices and weights."""
+        every = slice(len(self))
+        return len(self) == len(other) and self._agrees(every, other, every)
+
+    def nested_with(self, other: "Sample") -> bool:
+        """Whether one sample's cases are all in the other, under the same labels."""
+        part, whole = sorted((self, other), key=len)
+        if not whole.cases.is_unique or (rows := whole.cases.get_indexer(part.cases)).min() < 0:
+            return False
+        return part._agrees(slice(len(part)), whole, rows)
+
+    def _agrees(self, rows: Any, other: "Sample", other_rows: Any) -> bool:
+        def parts(sample: Sample) -> Iterator[np.ndarray]:
+            yield from (sample.base, sample.sampling.mass)
+            yield from sample.design  # last, since it may have to be built
+
+        pairs = zip(parts(self), parts(other), strict=True)
+        return all(np.array_equal(mine[rows], theirs[other_rows]) for mine, theirs in pairs)
 
 
 def counted(data: ChoiceData) -> ChoiceData:
@@ -158,52 +181,16 @@ def base_slots(data: ChoiceData) -> np.ndarray:
 
 
 def assemble(data: ChoiceData, centres: Centres) -> Sample:
-    """Copy the columns into place, a cache-sized run of cases at a time."""
-    cases, width = data.filling.shape
-    per_case = width * (len(data.generic) + len(data.specific) + 4) + len(data.individual)
-    size = padded_cases(cases, per_case)
-    what = f"A design of {cases:,} cases × {width:,} alternatives"
-    require_memory(size * per_case, what, "Use fewer terms, or fewer cases.")
-    design = Design(
-        aligned_zeros((size, width, len(data.generic))),
-        aligned_zeros((size, len(data.individual))),
-        aligned_zeros((size, width, len(data.specific))),
-        aligned_zeros((size, width)),
-    )
+    """The cases in a design of their own."""
     base = base_slots(data)
-
-    def copy(run: slice) -> None:
-        rows = data.filling[run]
-        offered = rows >= 0
-        if data.generic or data.specific:
-            base_rows = np.take_along_axis(rows, base[run, None], axis=1)
-            # An unavailable slot repeats the base row, so that its generic attributes are zero.
-            rows = np.where(offered, rows, base_rows)
-        staged = np.empty((len(data.generic), *rows.shape))
-        for column, values in zip(data.generic, staged, strict=True):
-            np.subtract(column.take(rows), column.take(base_rows), out=values)
-        design.generic[run] = staged.transpose(1, 2, 0)
-        own = [column[run] for column in data.individual]
-        stack_columns(own, centres.individual, design.individual[run])
-        for k, column in enumerate(data.specific):
-            design.specific[run, :, k] = (column[rows] - centres.specific[:, k]) * offered
-        if data.log_prior is not None:
-            design.log_prior[run] = log_softmax(np.where(offered, data.log_prior[run], -np.inf), 1)
-        elif offered.all():
-            design.log_prior[run] = -np.log(width)
-        else:
-            sizes = offered @ np.ones((width, 1))
-            design.log_prior[run] = np.where(offered, -np.log(sizes), -np.inf)
-
-    step = max(1, _COPY_NUMBERS // per_case)
-    on_threads(copy, [slice(at, min(cases, at + step)) for at in range(0, cases, step)])
-    design.log_prior[cases:] = -np.log(width)
+    design, generic_levels = gather_design(data, centres, base)
     return Sample(
         cases=data.cases,
         case_of_row=data.case_of_row,
         slots=data.slots,
-        store=Store(design, pad(base, size, np.int32)),
+        store=Store(design, pad(base, len(design.log_prior), np.int32)),
         observed=data.chosen is not None,
         has_prior=data.log_prior is not None,
         sampling=data.sampling,
+        generic_levels=generic_levels,
     )

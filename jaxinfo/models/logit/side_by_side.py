@@ -33,6 +33,9 @@ def model_table(
         labels += [name, ""]
         rows += zip(*pairs, strict=True)
     facts = pd.DataFrame([_facts(fit) for fit in named.values()]).T
+    references = [_reference(fit) for fit in named.values()]
+    if len(set(references) - {""}) > 1:
+        facts.loc["Reference"] = references
     cells = pd.DataFrame([*rows, *facts.to_numpy()], [*labels, *facts.index], list(named))
     return TextTable(
         cells, "Standard errors in parentheses. * p < 0.05, ** p < 0.01, *** p < 0.001"
@@ -46,6 +49,10 @@ def _cells(row: pd.Series, digits: int) -> tuple[str, str]:
     decimals = max(0, digits - 1 - int(f"{error:e}".partition("e")[2]))
     stars = "*" * sum(row["p_value"] < level for level in _STARS)
     return f"{estimate:.{decimals}f}{stars}", f"({error:.{decimals}f})"
+
+
+def _reference(fit: LogitFit) -> str:
+    return str(fit._reader.slots.labels[0]) if fit._reader.encoders[1].names else ""
 
 
 def _facts(fit: LogitFit) -> dict[str, str]:

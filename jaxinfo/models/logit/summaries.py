@@ -24,8 +24,7 @@ def logit_summary(
     sample, coefficients = estimate.sample, estimate.coefficients
     alternatives = listing(reader.slots.alternatives.to_list(), 8)
     if reader.encoders[1].names:
-        reference = reader.slots.alternatives.to_list()[reader.slots.codes[0, 0]]
-        alternatives += f" (reference {listing([reference])})"
+        alternatives += f" (reference {listing(reader.slots.labels[:1])})"
     facts: dict[str, Any] = {"Cases": int(estimate.totals.cases)}
     if sample.sampling.panel is not None:
         facts["People"] = int(estimate.totals.units)

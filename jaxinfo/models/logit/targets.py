@@ -6,44 +6,36 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from jaxinfo.backend.threads import on_threads
-from jaxinfo.core import sums
 from jaxinfo.data.choices import ChoiceData, ChoiceReader
 from jaxinfo.data.encoding import INTERCEPT
 from jaxinfo.data.named import values_by_name
 from jaxinfo.errors import DataError, listing
 from jaxinfo.models.logit.coefficients import Coefficients
 from jaxinfo.models.logit.samples import Sample
-from jaxinfo.runtime.passes import Passes
 
 
 class Targets(NamedTuple):
     """Moments in the solver's order, as means per case of the uncentred features.
 
     Attributes:
-        known_means: the first of `at_base`. A design has lost those of its generic attributes.
         external: (K,) the user's targets; NaN for the others.
         gaps: (n, E) each external target minus each case's feature at its base alternative.
         pulls: (E, K) from those gaps to the targets of the centred features.
     """
 
-    known_means: np.ndarray
     external: np.ndarray
     gaps: np.ndarray
     pulls: np.ndarray
+
+    @classmethod
+    def of_the_sample(cls, cases: int, size: int) -> "Targets":
+        """With no external moment, as for maximum likelihood."""
+        return cls(np.full(size, np.nan), np.zeros((cases, 0)), np.zeros((0, size)))
 
     @property
     def any_external(self) -> bool:
         """Whether some target comes from outside the sample."""
         return bool(len(self.pulls))
-
-    def at_base(self, sample: Sample, coefficients: Coefficients) -> np.ndarray:
-        """(K,) the means over the base alternatives: the sample's moments, if observed."""
-        if len(self.known_means) == len(self.external):
-            return self.known_means
-        means = Passes(sample.store, sample.weights)(sums.chosen, np.zeros(len(self.external)))[0]
-        means[: len(self.known_means)] = self.known_means
-        return coefficients.uncentred_means(means)
 
     def shift(self, weights: np.ndarray) -> np.ndarray | None:
         """The centred targets minus the base alternatives' means, for `core.Problem`."""
@@ -61,6 +53,8 @@ def read_targets(
 ) -> Targets:
     """Check the external moments, and measure the sample's."""
     names = coefficients.names
+    if moments is None and data.chosen is not None:
+        return Targets.of_the_sample(len(sample), len(names))
     external = external_moments(
         lambda known: values_by_name(moments, known, "moment"), reader, coefficients
     )
@@ -71,15 +65,13 @@ def read_targets(
             f"Missing: {listing(names[lacking])}."
         )
     base, gaps = sample.base[: len(sample)], []
-    rows = data.filling[np.arange(len(base)), base] if data.generic or given.any() else base
-    shares = sample.weights[: len(base)] / sample.weights.sum()
-    means = np.array(on_threads(lambda column: np.sum(shares * column.take(rows)), data.generic))
-    for values, positions, first_slot in _features_at_base(data, rows) if given.any() else ():
+    rows = data.filling[np.arange(len(base)), base]
+    for values, positions, first_slot in _features_at_base(data, rows):
         for offset in np.flatnonzero(given[positions]):
             owned = True if first_slot is None else base == first_slot + offset
             gaps.append(external[positions][offset] - values * owned)
     pulls = coefficients.uncentring()[given] if gaps else np.zeros((0, len(names)))
-    return Targets(means, external, np.reshape(gaps, (len(gaps), len(base))).T, pulls)
+    return Targets(external, np.reshape(gaps, (len(gaps), len(base))).T, pulls)
 
 
 def _features_at_base(
@@ -108,7 +100,7 @@ def external_moments(
         read: gives the user's values for some names.
     """
     names, constants = coefficients.names, coefficients.constants
-    reference = f"{INTERCEPT}:{reader.slots.alternatives[reader.slots.codes[0, 0]]}"
+    reference = f"{INTERCEPT}:{reader.slots.labels[0]}"
     with_reference = constants.any() and reference not in names
     values = read(names.insert(len(names), reference) if with_reference else names)
     external, given = values[..., : len(names)], ~np.isnan(np.atleast_2d(values)[0])

@@ -42,7 +42,11 @@ def column_named(name: Any, encoder: Encoder) -> Any:
 
 
 def _plain(name: str) -> str:
-    return re.sub(r"C\(([^(),]+)\)", r"\1", name.replace("[T.", "[")).replace(" ", "")
+    return (
+        re.sub(r"C\(([^(),]+)\)", r"\1", name.replace("[T.", "["))
+        .replace(" ", "")
+        .replace(".0]", "]")
+    )
 
 
 def _by_column(moments: Any, encoder: Encoder) -> Iterator[tuple[Any, Any]]:

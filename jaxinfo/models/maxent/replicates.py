@@ -17,7 +17,7 @@ from jaxinfo.models.resampling.binding import Binding
 from jaxinfo.models.resampling.results import Kind
 from jaxinfo.models.resampling.statistics import unit_derivatives
 from jaxinfo.runtime.chunks import OnEachDevice, plan_chunks, run_chunks
-from jaxinfo.runtime.curvature import whitening_basis
+from jaxinfo.runtime.preconditioners import whitening_basis
 
 # In standard errors, with room for a replicate's Hessian being a third of the sample's.
 _TOLERANCE = 3e-4

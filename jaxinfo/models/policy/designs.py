@@ -11,47 +11,30 @@ from jaxinfo.core.attributes import Centres
 from jaxinfo.core.design import Design
 from jaxinfo.data.choices import ChoiceData
 from jaxinfo.errors import DataError
-from jaxinfo.memory import require_memory
-from jaxinfo.runtime.padding import pad, padded_cases
+from jaxinfo.models.logit.gathering import gather_design
+from jaxinfo.runtime.padding import pad
 
 _STEP = 1e-6
 
 
 def plain_design(
-    data: ChoiceData, centres: Centres | None, alternatives: pd.Index | None = None
+    data: ChoiceData, centres: Centres, alternatives: pd.Index | None = None
 ) -> tuple[Design, np.ndarray]:
     """Padded, with its weights. Its columns are the slots, or the given alternatives.
 
     Args:
         alternatives: for a model with only generic attributes, the columns to lay them out in.
     """
-    filling = data.filling
-    log_prior = np.where(
-        data.filling >= 0, 0 if data.log_prior is None else data.log_prior, -np.inf
-    )
-    if alternatives is not None:
-        columns = data.slots.alternatives.get_indexer(alternatives)
-        offered = data.slots.spread(filling >= 0)[:, columns] & (columns >= 0)
-        filling = np.where(offered, data.slots.spread(filling)[:, columns], -1)
-        log_prior = np.where(offered, data.slots.spread(log_prior)[:, columns], -np.inf)
-    width = len(data.individual) + filling.shape[1] * (len(data.generic) + len(data.specific))
-    require_memory(len(filling) * width, "The design for these cases", "Pass fewer cases.")
-
-    def stack(columns: list[np.ndarray], rows: Any, shape: tuple[int, ...]) -> np.ndarray:
-        return (
-            np.stack([column[rows] for column in columns], -1) if columns else np.zeros((*shape, 0))
-        )
-
-    generic, specific = (
-        stack(part, filling, filling.shape) for part in (data.generic, data.specific)
-    )
-    individual = stack(data.individual, slice(None), filling.shape[:1])
-    if centres is not None:
-        individual = individual - centres.individual
-        specific = specific - centres.specific if data.specific else specific
-    size, offered = padded_cases(len(filling), width), (filling >= 0)[..., None]
-    parts = (generic * offered, individual, specific * offered, log_prior)
-    return Design(*(pad(part, size, float) for part in parts)), pad(data.sampling.mass, size)
+    slots = data.slots
+    if alternatives is not None and (
+        slots.packed or not slots.alternatives[slots.codes[0]].equals(alternatives)
+    ):
+        columns = slots.alternatives.get_indexer(alternatives)
+        filling = np.where(columns >= 0, slots.spread(data.filling + 1)[:, columns], 0) - 1
+        log_prior = None if data.log_prior is None else slots.spread(data.log_prior)[:, columns]
+        data = replace(data, filling=filling, log_prior=log_prior)
+    design = gather_design(data, centres, None)[0]
+    return design, pad(data.sampling.mass, len(design.log_prior))
 
 
 def derivative(

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
@@ -15,13 +16,17 @@ from jaxinfo.data.choices import ChoiceData, ChoiceReader
 from jaxinfo.data.formulas import names_in
 from jaxinfo.data.frames import Columns, Frame, as_pandas
 from jaxinfo.data.layouts import naming
-from jaxinfo.errors import DataError, EstimationError, unknown_name
+from jaxinfo.errors import DataError, EstimationError, listing, unknown_name
 from jaxinfo.models.logit.estimates import Estimate
 from jaxinfo.models.policy.designs import derivative, plain_design
 from jaxinfo.models.policy.intervals import interval_table
 from jaxinfo.models.resampling.results import Bootstrap
 
 _EVERY = "all"
+_RECALIBRATE = (
+    "Compare scenarios with `shares`, or refit the whole formula with its slopes in `fixed` and "
+    "the new shares in `moments`."
+)
 _SCALED = re.compile(r"I\((\w+) [*/] [\d.e+]+\)")
 
 
@@ -112,7 +117,17 @@ class Policy:
         Args:
             scenario: the data with some attributes, availabilities or cases changed.
         """
-        labels, designs = self._designs(self._choices(data), self._choices(scenario))
+        before, after = self._choices(data), self._choices(scenario)
+        if (
+            data is None
+            and len(after.cases) < len(before.cases)
+            and after.cases.isin(before.cases).all()
+        ):
+            raise DataError(
+                f"The scenario has only {len(after.cases):,} of the {len(before.cases):,} cases. "
+                "Pass what to compare it with as `data`: the same cases unchanged, or all of them."
+            )
+        labels, designs = self._designs(before, after)
         index = pd.MultiIndex.from_product(
             [["before", "after", "change"], labels], names=[None, "share"]
         )
@@ -130,11 +145,17 @@ class Policy:
         """−β/β_cost: what a unit more of each attribute is worth. It is negative for a nuisance.
 
         Args:
-            cost, attributes: coefficients' names; by default all the others.
+            cost: a coefficient's name.
+            attributes: coefficients or whole terms; by default all the others.
         """
+        coefficients = self._estimate.coefficients
         if attributes is None:
-            attributes = [name for name in self._estimate.coefficients.shown if name != cost]
-        names = pd.Index([attributes] if isinstance(attributes, str) else attributes)
+            attributes = [name for name in coefficients.shown if name != cost]
+        asked = [attributes] if isinstance(attributes, str) else attributes
+        each = (
+            coefficients.names[coefficients.terms == name].to_list() or [name] for name in asked
+        )
+        names = pd.Index([name for found in each for name in found])
         rows = np.array([self._reading(name) for name in names])
         return interval_table(
             self._estimate, _worth, (rows, self._price(cost)), names, bootstrap, level
@@ -154,16 +175,35 @@ class Policy:
         before, after = self._choices(data), self._choices(scenario)
         if not before.cases.equals(after.cases):
             raise DataError("The scenario must have the same cases as the data.")
+        sides = zip(
+            self._reader.encoders[1].names, before.individual, after.individual, strict=True
+        )
+        if moved := [name for name, old, new in sides if not np.array_equal(old, new)]:
+            raise DataError(
+                f"The scenario changes {listing(moved)}, which describes the cases. A logit knows "
+                "only how that shifts choices, not what it is worth, so there is no surplus."
+            )
         if cost in self._estimate.coefficients.shown and cost not in self._reader.encoders[0].names:
             raise DataError(
                 f"Surplus needs one cost coefficient for all alternatives, not {cost!r}."
             )
         if self._prior is not None:
-            raise DataError("An earlier fit's probabilities give no surplus. Fit one whole model.")
+            raise DataError(f"An earlier fit's probabilities give no surplus. {_RECALIBRATE}")
         arrays = (*self._designs(before, after)[1], self._price(cost))
         return interval_table(
             self._estimate, _surplus, arrays, pd.Index(["change"]), bootstrap, level
         )
+
+    @in_float64
+    def log_sums(self, data: Any = None) -> pd.Series:
+        """Each case's log Σ exp(utility). Only its changes have a meaning."""
+        estimate, choices = self._estimate, self._choices(data)
+        centres = estimate.coefficients.centres
+        design = plain_design(choices, centres)[0]
+        # Centring moved every utility by what the reference's own attributes add.
+        level = design.split(estimate.multipliers)[2][:, 0] @ centres.specific[0]
+        found = np.asarray(policy.log_sums(estimate.multipliers, design))[: len(choices.cases)]
+        return pd.Series(found + level, choices.cases, name="log_sum")
 
     @property
     def _variables(self) -> dict[str, bool]:
@@ -174,9 +214,14 @@ class Policy:
     def _table(self, data: Any) -> pd.DataFrame:
         return self._columns.table() if data is None and self._columns else as_pandas(Frame(data))
 
+    def _refuse_inherited(self, name: str) -> None:
+        if self._prior is not None and name in self._prior._variables:
+            raise DataError(f"{name!r} acts through the prior fit. {_RECALIBRATE}")
+
     def _reading(self, name: str) -> np.ndarray:
         coefficients = self._estimate.coefficients
         if name not in coefficients.shown:
+            self._refuse_inherited(name)
             raise unknown_name("coefficient", name, coefficients.shown)
         return coefficients.readout[coefficients.shown.get_loc(name)]
 
@@ -222,6 +267,7 @@ class Policy:
         return slots.alternatives[slots.codes[0]] if labels is None else labels, designs
 
     def _slopes(self, variable: str, data: Any, relative: bool, *interval: Any) -> pd.DataFrame:
+        self._refuse_inherited(variable)
         if self._variables.get(str(variable)) is False:
             raise DataError(f"{variable!r} is a category, so it has no elasticity.")
         if not self._variables.get(str(variable)):
@@ -230,16 +276,13 @@ class Policy:
                 variable,
                 [k for k, v in self._variables.items() if v],
             )
-        if self._prior is not None and variable in self._prior._variables:
-            raise DataError(
-                f"{variable!r} is in the prior fit too. Compare scenarios with `shares`."
-            )
         choices, table = self._choices(data), self._table(data)
         values, rows = np.full(len(table), np.nan), choices.available_rows
         values[rows] = cells.numbers(table[variable].iloc[rows], naming("row", table.index[rows]))
         moved = derivative(self._choices, table, variable, values, relative)
         labels, (cases,) = self._designs(choices)
-        tangent = plain_design(moved, None, labels if self._reader.generic_only else None)[0]
+        uncentred = jax.tree.map(np.zeros_like, self._estimate.coefficients.centres)
+        tangent = plain_design(moved, uncentred, labels if self._reader.generic_only else None)[0]
         together = self._is_of_cases(variable, data, choices)
         index = pd.MultiIndex.from_product(
             [[_EVERY] if together else labels, labels], names=["changed", "share"]
@@ -260,11 +303,8 @@ def _worth(multipliers: Any, rows: Any, cost: Any) -> Any:
 
 def _surplus(multipliers: Any, first: tuple, second: tuple, cost: Any) -> Any:
     # Utility has no natural zero, so both sides must weight the cases alike.
-    before, after = (
-        policy.mean_log_sum(multipliers, side[0], first[1]) for side in (first, second)
-    )
-    loss = before - after
-    return loss / (cost @ multipliers)
+    before, after = (policy.log_sums(multipliers, design) for design, _ in (first, second))
+    return jnp.average(before - after, weights=first[1]) / (cost @ multipliers)
 
 
 def _per_share(slopes: Callable) -> Callable:

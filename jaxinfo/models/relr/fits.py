@@ -97,7 +97,7 @@ def fit_relr(
         most = None
     options = (degree, bool(interactions), most, selection, bool(balance))
     trainer = Trainer(cases, Recipe(len(classes), transform.levels, *options))
-    trained = trainer(pad((sampling.relative_weights * sampling.counts)[rows], size))
+    trained = trainer(pad(sampling.take(np.flatnonzero(sampling.mass)).case_weights, size))
     if trained.model.status:
         raise EstimationError("RELR did not converge. Look for extreme weights, or lower `degree`.")
     return RelrFit(classes, roles, frame.snapshot(), transform, trainer, trained, prior)

@@ -72,8 +72,6 @@ def bootstrap(
     binding = bind(scheme, Population(cases, sampling, len(cases), named=column))
     try:
         jax.eval_shape(Flattened(statistic), arrays, sampling.counts)
-    except DataError:
-        raise
     except Exception:
         # JAX cannot trace it. If it is simply wrong, it will raise again when called.
         arrays = None

@@ -195,7 +195,7 @@ def _given(population: Population, table: Any, scale: float | None) -> Binding:
     if population.case_of_row is not None:
         factors = factors / np.average(factors, axis=1, weights=sampling.mass, keepdims=True)
     resampler = Resampler(Given(factors), np.ones(len(population.cases)), population.size)
-    weights = sampling.relative_weights * sampling.counts
+    weights = sampling.case_weights
     inflation = (scale or 1 / len(given)) * len(given)
     return Binding("the given replicate weights", resampler, weights, inflation=inflation)
 

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
+from jaxinfo.backend.compiling import tracing_a_users_function
 from jaxinfo.errors import DataError
 
 
@@ -19,7 +20,8 @@ class Flattened:
 
     def __call__(self, *arguments: Any) -> Any:
         """The result as one vector."""
-        return self._vector(list(_parts(self._function(*arguments))))
+        with tracing_a_users_function():
+            return self._vector(list(_parts(self._function(*arguments))))
 
     def named(self, *arguments: Any) -> tuple[list[str], np.ndarray]:
         """The name and the value of each element, which must be finite."""
