@@ -20,6 +20,7 @@ def on_cpu() -> bool:
     return jax.default_backend() == "cpu"
 
 
+@functools.cache
 def cores() -> int:
     """The CPU cores that this process may use."""
     process = psutil.Process()

@@ -94,7 +94,7 @@ class ChoiceReader:
         known, chosen, prior = self.slots.alternatives, None, None
         if isinstance(layout, LongLayout):
             slots, found = self.slots, layout.alternatives
-            if self.generic_only and not found.isin(known).all():
+            if self.generic_only and found is not known and not found.isin(known).all():
                 slots = Slots.shared(known.append(found[~found.isin(known)]), 0)
             codes = recode(found, slots.alternatives, _unseen(self.roles.alternative))
             slots, filling = layout.arrange(slots, codes, self.generic_only)

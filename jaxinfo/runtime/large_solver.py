@@ -88,9 +88,7 @@ class _Dual:
         size = passes.store.over_hosts(np.float64(_bulk(passes.store, len(free))))
         self.costly = size > _COSTLY_BYTES or precision != "float64"
         # The Hessian is taken this far from the optimum, so it errs by a fraction of this.
-        distance = 2e-6 if self.costly else 1e-7
-        if precision != "float64" or size > 8 * _COSTLY_BYTES:
-            distance = 2e-5
+        distance = 2e-5 if self.costly else 1e-7
         self.close = min(_CLOSE / np.sqrt(passes.total_weight), distance)
         self.count = 0
 

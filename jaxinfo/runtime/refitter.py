@@ -17,7 +17,7 @@ from jaxinfo.runtime.padding import pad
 from jaxinfo.runtime.preconditioners import whitening_basis
 from jaxinfo.runtime.resamplers import Resampler
 
-# With fewer rows than this, float32 passes save less than they take to compile.
+# With fewer rows of 16 attributes than this, float32 passes save less than they take to compile.
 _WARM_UP_ROWS = 2**16
 _FLAT_CURVATURE = 1e-5
 
@@ -83,6 +83,8 @@ class Refitter:
         self._fitted, self._resampler = fitted, resampler
         self._design = jax.device_put(fitted.design)
         self._size = size = len(fitted.choices)
+        rows, attributes = fitted.design.log_prior.size, fitted.design.generic.shape[-1]
+        self._warm_up = rows * max(1, attributes / 16) >= _WARM_UP_ROWS
         self._weights = pad(fitted.weights, size)
         self._basis = whitening_basis(fitted.hessian, fitted.free)
         units = resampler.unit_of_case
@@ -108,7 +110,7 @@ class Refitter:
                 counts,
                 shift if pulls is None else pulls,
                 np.zeros(shape) if fitted.tally_pulls is None else fitted.tally_pulls,
-                warm_up=fitted.design.log_prior.size >= _WARM_UP_ROWS,
+                warm_up=self._warm_up,
             )
             shift, loss, gradient, tallies, solved = (np.array(part) for part in found[:5])
         status, runaway = np.zeros(lanes, np.int8), np.zeros((lanes, len(fitted.readout)))

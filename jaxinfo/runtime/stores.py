@@ -21,7 +21,7 @@ from jaxinfo.runtime.padding import aligned_zeros, pad, transient_copy
 
 _CPU_CHUNK_BYTES = 2**24
 _ACCELERATOR_CHUNK_BYTES = 2**30
-_LEAST_CHUNK_BYTES = 2**20
+_LEAST_CHUNK_BYTES = 2**21
 _READ_BYTES = 2**27
 
 
