@@ -189,3 +189,22 @@ def test_relr_and_balance(tmp_path):
         voters.query("vote == 1")["educ"].mean()
     )
     assert weighted["balancing_weight"] @ voters["PID"] == pytest.approx(found["means"]["PID"])
+
+
+def test_a_workbooks_codes_survive_blank_rows_and_cells_typed_as_text(tmp_path):
+    table = pd.DataFrame(
+        {"mode": [2, None, "10", 1], "zip": ["007", None, "12", "5"]}, dtype=object
+    )
+    table.to_excel(tmp_path / "t.xlsx", index=False)
+    found = ji.read_table(tmp_path / "t.xlsx")
+    assert found.to_csv(index=False).split() == ["mode,zip", "2,007", "10,12", "1,5"]
+    assert found["mode"].dtype == np.int64
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "dta", "xlsx"])
+def test_a_file_cut_short_is_refused(suffix, trips, tmp_path):
+    path = tmp_path / f"t.{suffix}"
+    getattr(trips, {"parquet": "to_parquet", "dta": "to_stata", "xlsx": "to_excel"}[suffix])(path)
+    path.write_bytes(path.read_bytes()[:-200])
+    with pytest.raises(ji.DataError, match="Cannot read"):
+        ji.read_table(path)

@@ -53,3 +53,9 @@ def test_the_ladders_bars_are_its_information(trip_fit):
     steps = ji.information_ladder(["equal", "shares", trip_fit])
     widths = [bar.get_width() for bar in ji.plot.ladder(steps, Figure().subplots()).patches]
     assert widths[0] == pytest.approx(np.log(4)) == sum(widths[1:])
+
+
+def test_scaled_coefficients_are_their_z_values(trip_fit):
+    ax = ji.plot.coefficients(trip_fit, Figure().subplots(), scaled=True)
+    (points,) = (line for line in ax.lines if line.get_marker() == "o")
+    np.testing.assert_allclose(points.get_xdata(), trip_fit.table()["z"][3:])

@@ -63,7 +63,20 @@ def test_the_large_solver_agrees_with_the_small_one(kind, dense):
         x[:9, 7] *= 1e4
     expected = dense(ji.fit_logit, *as_frame(x, y))
     assert_same(ji.fit_logit(*as_frame(x, y)), expected)
-    assert_same(ji.fit_arrays(ji.Arrays(y, individual=x)), expected)
+    for precision, tolerance in [("float64", 1e-6), ("mixed", 1e-5), ("float32", 1e-3)]:
+        found = ji.fit_arrays(ji.Arrays(y, individual=x), precision=precision)
+        assert_same(found, expected, tolerance)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_heavy_tails_with_strong_effects_are_not_taken_for_separation(seed, dense):
+    generator = np.random.default_rng(seed)
+    x = generator.standard_t(1.5, size=(60_000, 20))
+    x[:, 2] += 30 * x[:, 3]
+    y = x @ generator.normal(size=20) + generator.logistic(size=len(x)) > 0
+    expected = dense(ji.fit_logit, *as_frame(x, y))
+    for precision in ("float64", "mixed"):
+        assert_same(ji.fit_arrays(ji.Arrays(y, individual=x), precision=precision), expected, 1e-5)
 
 
 @pytest.mark.parametrize(
@@ -163,13 +176,6 @@ def test_files_stream_within_the_budget(tmp_path):
         found.bootstrap()
     with pytest.raises(ji.DataError, match="Did you mean 'x1'"):
         ji.parquet_array(tmp_path / "it's.parquet", ["X1"])
-
-
-@pytest.mark.parametrize(("precision", "tolerance"), [("mixed", 1e-5), ("float32", 1e-3)])
-def test_reduced_precision_costs_little_accuracy(precision, tolerance):
-    x, y = binary()
-    expected = ji.fit_arrays(ji.Arrays(y, individual=x))
-    assert_same(ji.fit_arrays(ji.Arrays(y, individual=x), precision=precision), expected, tolerance)
 
 
 @pytest.mark.parametrize("classes", [2, 5])

@@ -66,7 +66,9 @@ def logit(
         )
         found.plots["Calibration"] = lambda axes: ji.plot.calibration(fit, held_out, ax=axes)
     result = _add_bootstrap(found, fit, resampling)
-    found.plots["Coefficients"] = lambda axes: ji.plot.coefficients(result or fit, axes)
+    found.plots["Coefficients"] = lambda axes: ji.plot.coefficients(
+        result or fit, axes, scaled=True
+    )
     return found
 
 

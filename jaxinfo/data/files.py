@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 import warnings
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import pandas as pd
 from jaxinfo.errors import DataError, listing
 
 _HEAD_ROWS = 50
+_WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,14}")
 _TYPES = ("BIGINT", "DOUBLE", "VARCHAR")
 # The narrowest type that holds a column. A code such as 007, or one too long for a float, is not
 # a number.
@@ -35,6 +37,8 @@ def read_table(path: str | os.PathLike, *, encoding: str = "utf-8") -> pd.DataFr
     file = Path(path)
     if not file.is_file():
         raise DataError(f"There is no file {str(path)!r}.")
+    if not file.stat().st_size:
+        raise DataError(f"{path} is empty.")
     try:
         table = _read(file.resolve(), encoding)
     except (DataError, MemoryError):
@@ -84,8 +88,16 @@ def _header_row(head: pd.DataFrame) -> int:
 
 def _under_header(cells: pd.DataFrame) -> pd.DataFrame:
     row = _header_row(cells.head(_HEAD_ROWS))
-    body = cells.iloc[row + 1 :].mask(lambda body: body == "").infer_objects()
-    return _named(body.dropna(how="all"), cells.iloc[row])
+    body = cells.iloc[row + 1 :].mask(lambda body: body == "").dropna(how="all")
+    if not len(body) or (cells.shape[1] == 1 and str(cells.iat[row, 0]).count(" ") > 1):
+        raise DataError("The workbook's first sheet has no rows of data. Move the table there.")
+    return _named(body.apply(_whole_numbers).infer_objects(), cells.iloc[row])
+
+
+def _whole_numbers(column: pd.Series) -> pd.Series:
+    """Ids and codes are often typed as text in some cells. One such as 007 stays text."""
+    whole = column.dropna().map(lambda cell: bool(_WHOLE_NUMBER.fullmatch(str(cell))))
+    return pd.to_numeric(column) if whole.all() else column
 
 
 def _named(body: pd.DataFrame, header: pd.Series) -> pd.DataFrame:

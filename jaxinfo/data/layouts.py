@@ -252,7 +252,7 @@ class LongLayout:
         if not cells.is_text(self.alternatives):
             return
         keys = [
-            normalize("NFKC", str(label)).casefold().rstrip(".")
+            normalize("NFKC", str(label)).casefold().rstrip(".\0")
             for label in self.alternatives.to_list()
         ]
         alike = np.unique(keys, return_inverse=True)[1]

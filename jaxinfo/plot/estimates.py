@@ -26,12 +26,18 @@ _NOT_COEFFICIENTS = ["information_index", "usefulness"]
 
 
 def coefficients(
-    result: Any, ax: Axes | None = None, *, level: float = 0.95, names: Any = None
+    result: Any,
+    ax: Axes | None = None,
+    *,
+    level: float = 0.95,
+    names: Any = None,
+    scaled: bool = False,
 ) -> Axes:
     """Estimates and intervals, of a fit, a bootstrap, or any table with such columns.
 
     Args:
         names: the rows to show; by default all but the constants, which would dwarf the rest.
+        scaled: show each row in its own standard errors, for attributes of very different units.
     """
     table = result.table(level=level) if isinstance(result, LogitFit) else result
     if hasattr(result, "intervals"):
@@ -49,13 +55,13 @@ def coefficients(
     labels = [
         " → ".join(map(str, name)) if isinstance(name, tuple) else name for name in table.index
     ]
+    if scaled:
+        errors = table["standard_error"]
+        table = table[["estimate", "lower", "upper"]].div(errors.where(errors > 0), axis=0)
     ax.plot(table["estimate"], label_rows(ax, labels), "o", color=MAIN, markersize=4)
     draw_limits(ax, table, MAIN)
-    ax.set_xlabel(
-        "Estimate, with its interval"
-        if table is result
-        else f"Estimate, with its {100 * level:g}% interval"
-    )
+    size = "" if hasattr(result, "columns") else f"{100 * level:g}% "
+    ax.set_xlabel(f"Estimate{' in standard errors' * scaled}, with its {size}interval")
     return ax
 
 

@@ -88,7 +88,9 @@ class _Dual:
         size = passes.store.over_hosts(np.float64(_bulk(passes.store, len(free))))
         self.costly = size > _COSTLY_BYTES or precision != "float64"
         # The Hessian is taken this far from the optimum, so it errs by a fraction of this.
-        distance = 2e-5 if self.costly else 1e-7
+        distance = 2e-6 if self.costly else 1e-7
+        if precision != "float64" or size > 8 * _COSTLY_BYTES:
+            distance = 2e-5
         self.close = min(_CLOSE / np.sqrt(passes.total_weight), distance)
         self.count = 0
 
@@ -163,7 +165,7 @@ class _Dual:
     def solve(self, at: np.ndarray, frame: Frame | None) -> Solution:
         """Finish from a pilot's solution and frame, or from anywhere with none."""
         status, began_regular = Status.NOT_CONVERGED, frame is not None
-        quick = frame is not None and frame.suits_float32 and self.costly
+        quick, stalls = frame is not None and frame.suits_float32 and self.costly, 0
         if frame is not None:
             at = self.approach(at, frame, self.close, 14)
         for _ in range(_MAX_ROUNDS):
@@ -182,9 +184,13 @@ class _Dual:
             if length < 3 * self.close and self.is_last(step, length):
                 moved = (value + gradient @ step / 2, gradient + hessian @ step, hessian)
                 return _solution(at + step, Status.CONVERGED, *moved, self.count)
-            if length**2 < 1e-13 and not self.within(step, 0.5):
+            # Near a finite optimum the next step is far shorter, even for an outlier's utilities.
+            stalls = stalls + 1 if length**2 < 1e-13 and not self.within(step, 0.5) else 0
+            if stalls > 2:
                 status = Status.SEPARATED
                 break
+            # Rounding may be what kept the last passes from the optimum.
+            self.early = self.last = "float64"
             at = self.approach(at, frame, min(self.close, length / 30), 8, (value, gradient))
         return _solution(at, status, value, gradient, hessian, self.count)
 
