@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from jaxinfo.models.resampling.any_statistic import bootstrap
     from jaxinfo.report.exports import export_table
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Arrays",

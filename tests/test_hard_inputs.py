@@ -20,7 +20,7 @@ from tests.entry_points import (
     ROW_FITS,
     command,
 )
-from tests.support import changed, drawn_counts
+from tests.support import LONG, changed, drawn_counts, simulate
 
 LOGITS = ["fit_logit", "fit_arrays", "jaxinfo fit"]
 RELRS = ["fit_relr", "RELRClassifier", "jaxinfo relr"]
@@ -375,6 +375,20 @@ def test_impossible_predictions_name_their_cases(enter, predictions):
         ("unavailable in cases", p, choices, {"available": p.notna().assign(car=False)}),
     ]
     assert_refused(enter, ji.DataError, faults)
+
+
+@pytest.mark.parametrize("cases, alternatives", [(1_000_000, 2), (1000, 2000)])
+def test_memory_grows_with_the_rows(cases, alternatives):
+    frame, x, chosen = simulate(cases, [1.0, -1.0], alternatives)
+    tracemalloc.start()
+    fit = ji.fit_logit("choice ~ x0 + x1 | 0", frame, **LONG)
+    same = ji.fit_arrays(ji.Arrays(chosen, x), constants=False)
+    test = ji.information_test(fit.predict(), chosen)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 5 * frame.memory_usage().sum()
+    assert_allclose(same.coefficients, [1, -1], atol=0.15)
+    assert test.usefulness == pytest.approx(same.information().index)
 
 
 def test_memory_grows_with_the_replicates_and_not_their_weights(trip_fit):

@@ -9,10 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxinfo.core.design import Design, case_sums, feature_sums, sum_over_blocks
+from jaxinfo.core.design import Design, case_sums, feature_sums, over_alternatives, sum_over_blocks
 
 _PAIRED_ATTRIBUTES = range(8, 160)
-_PAIRED_BLOCK = 128
+# A tile of pairs by cases stays in a CPU's cache, and is large enough for a quick product.
+_TILE_PAIRS, _TILE_CASES = 224, 512
 # Matrix products are fastest when their result's rows fill whole vector registers.
 _VECTOR = 8
 
@@ -38,7 +39,7 @@ def covariance_sum(design: Design, p: Array, weights: Array) -> Array:
         return _own_covariance_sum(design, p, weights)
     if len(p) == 1 and generic == design.size:
         return weights[0] * _support_covariance(design.generic[0], p[0])
-    centred = design.generic - p[:, None] @ design.generic
+    centred = design.generic - over_alternatives(p, design.generic)[:, None]
     left = jax.vmap(feature_sums, (2, None), 1)(
         (p * weights[:, None])[..., None] * centred, design._replace(generic=centred)
     )
@@ -91,15 +92,20 @@ def _paired_covariance_sum(x: Array, p: Array, variance: Array, weights: Array) 
     """Σ xx′ ⊗ (diag p − pp′). Both factors are symmetric, so pairs leave a quarter of the work."""
     (a, b, of_attributes), (j, k, of_alternatives) = _pairs(x.shape[1]), _pairs(p.shape[1])
     j, k = (np.pad(index, (0, -len(index) % _VECTOR)) for index in (j, k))
+    count = -(-len(a) // _TILE_PAIRS)
+    tiles = tuple(np.pad(index, (0, -len(a) % count)).reshape(count, -1) for index in (a, b))
 
     def of_block(block: tuple[Array, ...]) -> Array:
         x, p, variance, weights = (by_case.T for by_case in block)
         covariances = jnp.where((j == k)[:, None], variance[j], -p[j] * p[k] * weights[None])
         x = jax.lax.optimization_barrier(x)  # transposed once, and not for each pair
-        return (x[a] * x[b]) @ covariances.T
+        return jax.lax.map(lambda pair: (x[pair[0]] * x[pair[1]]) @ covariances.T, tiles)
 
-    table = sum_over_blocks(of_block, (x, p, variance, weights), len(a) + len(j), _PAIRED_BLOCK)
-    whole = table[of_attributes[:, None, :, None], of_alternatives[None, :, None]]
+    by_case = (x, p, variance, weights)
+    table = sum_over_blocks(of_block, by_case, 2 * _TILE_PAIRS + len(j), _TILE_CASES)
+    whole = table.reshape(-1, len(j))[
+        of_attributes[:, None, :, None], of_alternatives[None, :, None]
+    ]
     return whole.reshape(x.shape[1] * p.shape[1], -1)
 
 

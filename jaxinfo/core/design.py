@@ -1,5 +1,6 @@
 """Attributes of cases and alternatives, and the linear maps between them and the multipliers."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -9,11 +10,13 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxinfo.backend.compiling import compiled
+from jaxinfo.backend.threads import on_cpu
 from jaxinfo.measures.shannon import log_or_minus_infinity
 
 # Work arrays hold about this many numbers: cache-sized on a CPU, enough to fill a GPU.
 _BLOCK_NUMBERS = {"cpu": 2**18}
 _ACCELERATOR_BLOCK_NUMBERS = 2**26
+_MOST_WRITTEN_OUT = 16
 
 
 class Design(NamedTuple):
@@ -118,13 +121,24 @@ def feature_sums(mass: Array, design: Design) -> Array:
     )
 
 
+def over_alternatives(mass: Array, attributes: Array) -> Array:
+    """Σ mass·x within each case, (n, G). No one form is quick for every shape and device."""
+    _, alternatives, count = attributes.shape
+    if alternatives * max(1, count) <= _MOST_WRITTEN_OUT:
+        terms = (mass[:, j, None] * attributes[:, j] for j in range(alternatives))
+        return functools.reduce(jnp.add, terms)
+    if on_cpu():
+        return (mass[:, None] @ attributes)[:, 0]
+    return jnp.sum(mass[..., None] * attributes, axis=1)
+
+
 @compiled()
 def case_sums(mass: Array, design: Design) -> Array:
     """Σ mass·x over each case's alternatives, (n, K)."""
     cases = len(mass)
     return jnp.concatenate(
         [
-            jnp.sum(mass[..., None] * design.generic, axis=1),
+            over_alternatives(mass, design.generic),
             (design.individual[:, :, None] * mass[:, None, 1:]).reshape(cases, -1),
             (mass[..., None] * design.specific).swapaxes(1, 2).reshape(cases, -1),
         ],

@@ -9,7 +9,7 @@ from jax import Array
 
 from jaxinfo.core.attributes import Attributes, Centres, prepare, rows_of
 from jaxinfo.core.covariances import sum_over_dense_blocks
-from jaxinfo.core.design import Design, feature_sums, sum_over_blocks, utilities
+from jaxinfo.core.design import Design, feature_sums, over_alternatives, sum_over_blocks, utilities
 from jaxinfo.core.hauser import feature_covariances
 from jaxinfo.core.objective import Problem, derivative_sums, log_probabilities, probabilities
 
@@ -41,7 +41,7 @@ def diagonal(problem: Problem, weights: Array, at: Array, step: Array) -> tuple[
     block for individual attributes. They are empty where they would be as large as that block.
     """
     design, p = problem.design, probabilities(at, problem.design)
-    centred = design.generic - jnp.sum(p[..., None] * design.generic, axis=1, keepdims=True)
+    centred = design.generic - over_alternatives(p, design.generic)[:, None]
     squares = Design(centred**2, design.individual**2, design.specific**2, None)
     mass, shared = p * weights[:, None], jnp.arange(design.size) < centred.shape[-1]
     variances = feature_sums(mass, squares), feature_sums(mass * (1 - p), squares)

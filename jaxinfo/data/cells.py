@@ -47,7 +47,7 @@ def labels(column: pd.Series, where: Where) -> tuple[np.ndarray, pd.Index]:
             (normalize("NFC", v).strip() or None) if isinstance(v, str) else v for v in distinct
         ]
         merged, distinct = pd.factorize(tidy, sort=not categorical)
-        codes, distinct = np.append(merged, -1)[codes], distinct.tolist()
+        codes, distinct = np.append(merged, -1).take(codes), distinct.tolist()
     found = pd.Index(distinct)
     if codes.min() < 0:
         raise DataError(

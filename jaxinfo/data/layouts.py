@@ -290,4 +290,4 @@ class LongLayout:
                 "weights, panel ids and the formula's second part describe a whole case. "
                 "An attribute of the alternatives goes in the formula's first or third part."
             )
-        return pd.Series(column.array.take(self._some_row), name=name, copy=False)
+        return pd.Series(column.array[self._some_row], name=name, copy=False)

@@ -45,7 +45,7 @@ class Coefficients:
     @cached_property
     def shown(self) -> pd.Index:
         """The names, in the order of a table."""
-        return self.names.take(self.order)
+        return pd.Index(self.names.to_numpy()[self.order].tolist())
 
     def uncentring(self, power: int = 1) -> np.ndarray:
         """The matrix from multipliers to coefficients, or with a power of −1 its inverse."""
@@ -91,7 +91,7 @@ def lay_out_coefficients(
     for encoder, owners in [(individual, labels[1:]), (specific, labels)]:
         for name, term in zip(encoder.names, encoder.terms, strict=True):
             named += [(name if binary else f"{name}:{label}", term) for label in owners]
-    names = pd.Index([name for name, _ in named])
+    names = pd.Index([name for name, _ in named], dtype=object)  # far quicker than pandas's strings
     require_distinct(name for name, _ in named)
     terms = np.array([term for _, term in named], dtype=object)
     constants = terms == INTERCEPT

@@ -85,4 +85,4 @@ def _log_prior(
         return log_softmax(log_prior, axis=1) if normalised else log_prior
     if offered.all():
         return -np.log(width)
-    return np.where(offered, -np.log(offered @ np.ones((width, 1))), -np.inf)
+    return np.where(offered.T, -np.log(offered @ np.ones(width)), -np.inf).T

@@ -33,7 +33,7 @@ _SCALED = re.compile(r"I\((\w+) [*/] [\d.e+]+\)")
 class Policy:
     """Part of `LogitFit`.
 
-    Each method gives a table of ``estimate``, ``standard_error``, ``lower`` and ``upper``, by
+    Most methods give a table of ``estimate``, ``standard_error``, ``lower`` and ``upper``, by
     the delta method, or from the replicates of ``bootstrap=fit.bootstrap()``. Means are over
     `data`, by default the training cases, with their weights.
     """
