@@ -42,10 +42,10 @@ def alongside(background: Callable[[], Any], foreground: Callable[[], Any]) -> A
         return foreground()
 
 
-def runs_in_cache(rows: int, width: int) -> list[slice]:
-    """Runs of a table's rows that each fit in a CPU's cache."""
-    step = max(1, 2**16 // width)
-    return [slice(first, first + step) for first in range(0, rows, step)]
+def runs_in_cache(rows: int, width: int, numbers: int = 2**16) -> list[slice]:
+    """Runs of a table's rows that each hold about this many `numbers`, to fit in a CPU's cache."""
+    step = max(1, numbers // width)
+    return [slice(first, min(rows, first + step)) for first in range(0, rows, step)]
 
 
 def one_blas_thread(size: int | None = None) -> Any:

@@ -91,7 +91,7 @@ def _acts_on_vectors(f: Callable, x0: Any, settings: list[Any]) -> bool:
     return is_concrete(apart) and not np.allclose(together, apart, 1e-12, 0, equal_nan=True)
 
 
-@compiled(static=["f"], hot=True)
+@compiled(static=["f"])
 def _both_ways(f: Callable, x: Array, settings: list[Array]) -> tuple[Array, Array]:
     return f(x, *settings), jax.vmap(lambda x: f(x, *settings))(x)
 

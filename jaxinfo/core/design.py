@@ -14,7 +14,7 @@ from jaxinfo.backend.threads import on_cpu
 from jaxinfo.measures.shannon import log_or_minus_infinity
 
 # Work arrays hold about this many numbers: cache-sized on a CPU, enough to fill a GPU.
-_BLOCK_NUMBERS = {"cpu": 2**18}
+_CPU_BLOCK_NUMBERS = 2**18
 _ACCELERATOR_BLOCK_NUMBERS = 2**26
 _MOST_WRITTEN_OUT = 16
 
@@ -153,7 +153,7 @@ def take_block(by_case: Any, index: Array | int, size: int) -> Any:
 
 def block_size(cases: int, width: int, least: int = 1) -> int:
     """Cases per block, when each takes `width` numbers of working memory; about `least` or more."""
-    numbers = _BLOCK_NUMBERS.get(jax.default_backend(), _ACCELERATOR_BLOCK_NUMBERS)
+    numbers = _CPU_BLOCK_NUMBERS if on_cpu() else _ACCELERATOR_BLOCK_NUMBERS
     most = max(1, least, numbers // max(1, width))
     if cases <= most:
         return cases

@@ -47,7 +47,7 @@ class Terms(NamedTuple):
 
 
 def case_terms(multipliers: Array, problem: Problem) -> Terms:
-    """The one place where utilities become probabilities and losses."""
+    """From one set of exponentials."""
     utility = utilities(multipliers, problem.design).T
     logits = utility + problem.design.log_prior.T
     peak = jax.lax.stop_gradient(logits.max(axis=0))
@@ -137,11 +137,7 @@ def dual_gradient(multipliers: Array, problem: Problem, weights: Array) -> Array
 @compiled()
 def dual_hessian(multipliers: Array, design: Design, weights: Array) -> Array:
     """The mean covariance of the features within a case, (K, K)."""
-
-    def of_block(block: tuple[Design, Array]) -> Array:
-        return covariance_sum(block[0], probabilities(multipliers, block[0]), block[1])
-
-    return sum_over_dense_blocks(of_block, (design, weights), design) / weights.sum()
+    return dual_derivatives(multipliers, Problem(design), weights)[2]
 
 
 @compiled()

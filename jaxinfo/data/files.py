@@ -13,6 +13,7 @@ import pandas as pd
 from jaxinfo.errors import DataError, listing
 
 _HEAD_ROWS = 50
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls")
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,14}")
 _TYPES = ("BIGINT", "DOUBLE", "VARCHAR")
 # The narrowest type that holds a column. A code such as 007, or one too long for a float, is not
@@ -50,7 +51,10 @@ def read_table(path: str | os.PathLike, *, encoding: str = "utf-8") -> pd.DataFr
         elif "sniffing" in reason:
             reason = "its separators, quotes or line ends are not consistent. Save it again as CSV."
         raise DataError(f"Cannot read {path}: {reason[:300]}") from None
-    if table.shape[1] == 1 and str(table.columns[0]).count(" ") > 1:
+    prose = table.shape[1] == 1 and str(table.columns[0]).count(" ") > 1
+    if file.suffix.lower() in _WORKBOOKS and (prose or not len(table)):
+        raise DataError("The workbook's first sheet has no rows of data. Move the table there.")
+    if prose:
         raise DataError(f"{path} has one column. Separate values with commas, semicolons or tabs.")
     if not len(table):
         raise DataError(f"{path} has no rows of data.")
@@ -68,7 +72,7 @@ def _read(file: Path, encoding: str) -> pd.DataFrame:
     suffix = file.suffix.lower()
     if suffix == ".dta":
         return pd.read_stata(file, order_categoricals=False)
-    if suffix in (".xlsx", ".xlsm", ".xls"):
+    if suffix in _WORKBOOKS:
         with warnings.catch_warnings(action="ignore"):
             cells = pd.read_excel(file, header=None, dtype=object, keep_default_na=False)
         return _under_header(cells.map(lambda v: v.strip() if isinstance(v, str) else v))
@@ -89,8 +93,6 @@ def _header_row(head: pd.DataFrame) -> int:
 def _under_header(cells: pd.DataFrame) -> pd.DataFrame:
     row = _header_row(cells.head(_HEAD_ROWS))
     body = cells.iloc[row + 1 :].mask(lambda body: body == "").dropna(how="all")
-    if not len(body) or (cells.shape[1] == 1 and str(cells.iat[row, 0]).count(" ") > 1):
-        raise DataError("The workbook's first sheet has no rows of data. Move the table there.")
     return _named(body.apply(_whole_numbers).infer_objects(), cells.iloc[row])
 
 

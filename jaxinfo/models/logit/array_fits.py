@@ -18,7 +18,7 @@ from jaxinfo.errors import DataError, EstimationError
 from jaxinfo.models.logit.array_samples import (
     array_sample,
     require_finite_attributes,
-    typical_values,
+    typical_attributes,
 )
 from jaxinfo.models.logit.coefficients import lay_out_coefficients
 from jaxinfo.models.logit.estimates import Estimate, estimate
@@ -72,7 +72,7 @@ def fit_arrays(
 
     def typical() -> Centres:
         store = Store(attributes, chosen, memory=memory, distributed=distributed)
-        _, individual, specific = typical_values(store)
+        _, individual, specific = typical_attributes(store)
         individual = np.append(0.0, [] if individual is None else individual)
         return Centres(individual, np.zeros((width, 0)) if specific is None else specific)
 

@@ -29,13 +29,15 @@ def array_sample(
     size = padded_cases(count, sum(np.prod(a.shape[1:]) for a in attributes if a is not None))
     store = Store(attributes, pad(chosen, size, np.int32), centres, **stored)
     levels = (
-        np.zeros(0) if attributes.generic is None else np.abs(typical_values(store)[0]).max(axis=0)
+        np.zeros(0)
+        if attributes.generic is None
+        else np.abs(typical_attributes(store)[0]).max(axis=0)
     )
     cases, slots = pd.RangeIndex(count), Slots.shared(pd.RangeIndex(width), 0)
     return Sample(cases, np.arange(count), slots, store, True, False, sampling, levels)
 
 
-def typical_values(store: Store) -> list[Any]:
+def typical_attributes(store: Store) -> list[Any]:
     """Of each part, the medians of a spread of cases, where they are finite and available."""
     rows = np.linspace(0, store.count - 1, _TYPICAL_CASES).astype(int)
     *parts, available = store.some(rows).arrays

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import log_softmax
 
-from jaxinfo.backend.threads import on_threads
+from jaxinfo.backend.threads import on_threads, runs_in_cache
 from jaxinfo.core.attributes import Centres
 from jaxinfo.core.design import Design
 from jaxinfo.data.choices import ChoiceData
@@ -51,8 +51,7 @@ def gather_design(
         )
         return np.einsum("gn,n->g", subtracted, mass[run])
 
-    step = max(1, _RUN_NUMBERS // per_case)
-    totals = on_threads(copy, [slice(at, min(cases, at + step)) for at in range(0, cases, step)])
+    totals = on_threads(copy, runs_in_cache(cases, per_case, _RUN_NUMBERS))
     design.log_prior[cases:] = -np.log(width)
     return design, np.sum(totals, axis=0) / mass.sum()
 

@@ -94,10 +94,8 @@ class LogitFit(Decomposing, Policy, Summarised):
                 G/(G − 1)). The default is the valid one: cluster with a panel, robust with
                 weights or external moments, and otherwise Hessian.
         """
-        matrix, names = (
-            self._estimate.coefficient_covariance(kind),
-            self._estimate.coefficients.shown,
-        )
+        matrix = self._estimate.coefficient_covariance(kind)
+        names = self._estimate.coefficients.shown
         return pd.DataFrame((matrix + matrix.T) / 2, names, names)
 
     @in_float64

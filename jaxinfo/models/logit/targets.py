@@ -51,7 +51,7 @@ def read_targets(
     sample: Sample,
     coefficients: Coefficients,
 ) -> Targets:
-    """Check the external moments, and measure the sample's."""
+    """Check the external moments, and measure how far each case is from them."""
     names = coefficients.names
     if moments is None and data.chosen is not None:
         return Targets.of_the_sample(len(sample), len(names))

@@ -26,9 +26,7 @@ def plain_design(
         alternatives: for a model with only generic attributes, the columns to lay them out in.
     """
     slots = data.slots
-    if alternatives is not None and (
-        slots.packed or not slots.alternatives[slots.codes[0]].equals(alternatives)
-    ):
+    if alternatives is not None and (slots.packed or slots.labels != alternatives.to_list()):
         columns = slots.alternatives.get_indexer(alternatives)
         filling = np.where(columns >= 0, slots.spread(data.filling + 1)[:, columns], 0) - 1
         log_prior = None if data.log_prior is None else slots.spread(data.log_prior)[:, columns]
