@@ -63,6 +63,13 @@ def test_frequencies_are_repeated_rows():
     np.testing.assert_allclose(found.replicates, repeated.replicates)
 
 
+@pytest.mark.parametrize("scheme", [None, "bayesian"])
+@pytest.mark.parametrize("counts", [np.arange(60) % 3, np.arange(60) % 2], ids=["mean 1", "most 1"])
+def test_rows_are_drawn_as_often_as_their_frequencies_say(scheme, counts):
+    drawn = drawn_counts(60, 2000, frequencies=counts, scheme=scheme)
+    np.testing.assert_allclose(drawn.mean(axis=0), counts, rtol=0.1, atol=1e-12)
+
+
 def test_an_extended_run_equals_a_long_one():
     extended = ji.bootstrap(mean, SKEWED, 70).extend(100)
     np.testing.assert_array_equal(extended.replicates, ji.bootstrap(mean, SKEWED, 170).replicates)

@@ -4,13 +4,14 @@ import numpy as np
 import optax
 import pytest
 
-from jaxinfo import core
+from jaxinfo import EstimationError, core
 from jaxinfo.core import Problem, Status
 from jaxinfo.core.anchored import sweep
 from jaxinfo.core.descent import whitening
 from jaxinfo.core.refits import refit_many
 from jaxinfo.core.resamples import Urn, draw_weights
 from jaxinfo.runtime.anchoring import make_anchor
+from jaxinfo.runtime.preconditioners import whitening_basis
 from tests.support import fit_trips
 
 
@@ -142,3 +143,8 @@ def test_replicates_never_factorise_in_batches_on_a_cpu(float64):
     text = jax.jit(jax.vmap(whitening)).lower(np.zeros((64, 20, 20))).as_text()
     calls = [line for line in text.splitlines() if "custom_call @lapack" in line]
     assert calls and not any("64x20x20" in line for line in calls)
+
+
+def test_a_singular_hessian_gives_an_error_and_no_basis():
+    with pytest.raises(EstimationError, match="singular"):
+        whitening_basis(np.ones((2, 2)), np.ones(2, bool))

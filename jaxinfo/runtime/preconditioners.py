@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
+from jaxinfo.errors import EstimationError
+
 # Well above rounding error, as a share of a feature's variance.
 _LEAST_PIVOT = 5e-12
 # Float32 products leave about 1e-8 of a Hessian, which collinearity magnifies by this factor.
@@ -32,7 +34,7 @@ class Frame(NamedTuple):
 
 def dense_frame(hessian: np.ndarray, free: np.ndarray) -> Frame:
     """From a Hessian's Cholesky factor."""
-    basis, variances = whitening_basis(hessian, free, _LEAST_PIVOT), np.diag(hessian)
+    basis, variances = _whitening_among(hessian, free, _LEAST_PIVOT), np.diag(hessian)
     inflation = np.einsum("ij,ij->i", basis, basis) * variances
     in_range = free.all() and variances.min() > 1e-18 and variances.max() < 1e18
     quick = bool(in_range and inflation.max() < _FLOAT32_INFLATION)
@@ -59,11 +61,15 @@ def rough_frame(curvatures: list[np.ndarray], free: np.ndarray, first: int) -> F
     return Frame(lambda v: apply(v, rows, columns), lambda v: apply(v, rows.T, columns.T), regular)
 
 
-def whitening_basis(hessian: np.ndarray, free: np.ndarray, least: float = 0) -> np.ndarray:
-    """B, (K, K), zero for the pinned multipliers, with B′HB the identity on the free ones.
+def whitening_basis(hessian: np.ndarray, free: np.ndarray) -> np.ndarray:
+    """B, (K, K), zero for the pinned multipliers, with B′HB the identity on the free ones."""
+    if np.isnan(basis := _whitening_among(hessian, free, 0)).any():
+        raise EstimationError("The Hessian is singular. Look for collinear or constant terms.")
+    return basis
 
-    It is NaN unless each feature has over `least` of its variance to itself.
-    """
+
+def _whitening_among(hessian: np.ndarray, free: np.ndarray, least: float) -> np.ndarray:
+    """NaN unless each free feature has over `least` of its variance to itself."""
     if free.all():
         return _whitening(hessian, least)
     among, basis = np.ix_(free, free), np.zeros_like(hessian)

@@ -81,7 +81,7 @@ class Resampler:
 def urn_for(expected: np.ndarray, strata: np.ndarray | None) -> Urn | Aggregated:
     """Drawing with replacement, within strata if there are any."""
     units, balls = len(expected), int(expected.sum())
-    if strata is None and balls == units:
+    if strata is None and (expected == 1).all():
         return Urn(np.int32(units))
     strata = np.zeros(units, dtype=int) if strata is None else strata
     order = np.argsort(strata, kind="stable")

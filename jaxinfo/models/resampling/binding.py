@@ -161,7 +161,7 @@ def _with_replacement(
     description = f"{int(expected.sum()):,} {noun}"
     scheme: Any = urn_for(expected, strata)
     if bayesian:
-        shapes = None if expected.max() == 1 else np.maximum(pad(expected, size), 1e-300)
+        shapes = None if (expected == 1).all() else np.maximum(pad(expected, size), 1e-300)
         scheme = Dirichlet(np.int32(len(expected)), shapes)
         description += " with Dirichlet weights"
     if strata is not None:
