@@ -20,6 +20,7 @@ benchmark: $(VENV)/with-benchmark
 	$(BIN)/python -m benchmarks $(ARGS)
 
 $(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 15) or sys.exit("jaxinfo needs Python 3.15 or later, not %d.%d. Name one, as in: make PYTHON=python3.15" % sys.version_info[:2])'
 	$(PYTHON) -m venv $(VENV)
 
 # A stamp for each extra, so that a target installs only what it needs, and only once.

@@ -12,7 +12,7 @@ import numpy as np
 
 from benchmarks.choice_data import Choices
 
-Start = np.ndarray | None
+type Start = np.ndarray | None
 _TOLERANCES = [1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8]
 
 

@@ -1,8 +1,11 @@
 """The errors that jaxinfo raises, and the phrases their messages share."""
 
 import difflib
+import os
+import warnings
 from collections.abc import Iterable
 from numbers import Integral, Real
+from pathlib import Path
 
 
 class DataError(ValueError):
@@ -27,6 +30,11 @@ class BootstrapWarning(UserWarning):
 
 class OrbitWarning(UserWarning):
     """An orbit collapsed or diverged in floating point."""
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Issue a warning from the line that called this package."""
+    warnings.warn(message, category, skip_file_prefixes=(f"{Path(__file__).parent}{os.sep}",))
 
 
 def listing(items: Iterable[object], most: int = 5) -> str:

@@ -3,7 +3,6 @@
 A whole-number `sample_weight` means frequencies: a weight of 2 is the same as a repeated row.
 """
 
-import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +14,7 @@ from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from jaxinfo.errors import DataError, EstimationError
+from jaxinfo.errors import DataError, EstimationError, warn
 from jaxinfo.models.logit.fits import fit_logit
 from jaxinfo.models.relr.fits import fit_relr
 
@@ -83,7 +82,7 @@ class MaxEntClassifier(_Classifier):
             return fit_logit(formula, table, **weighting)
         except EstimationError as error:
             message = f"The labels were smoothed, for want of a finite fit. {error}"
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            warn(message, ConvergenceWarning)
         self.smoothed_ = True
         spread = [
             table.assign(**{_OUTCOME: code, _WEIGHT: weights / weights.sum()})

@@ -2,9 +2,13 @@ import os
 
 import jax
 import pytest
+from hypothesis import settings
 
 import jaxinfo as ji
 from tests.support import TRIP_LAYOUT, TRIP_MODEL
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
+settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session", autouse=True)

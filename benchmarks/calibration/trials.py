@@ -13,7 +13,7 @@ import jaxinfo as ji
 from benchmarks.calibration.populations import Population
 
 REPLICATES = 512
-Trial = Callable[[Population, np.random.Generator], dict[str, Any]]
+type Trial = Callable[[Population, np.random.Generator], dict[str, Any]]
 
 
 def rates(trial: Trial, population: Population, data_sets: int) -> dict[str, float]:

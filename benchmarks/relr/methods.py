@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
 
 import jaxinfo as ji
 
-Found = tuple[np.ndarray, pd.Series]
+type Found = tuple[np.ndarray, pd.Series]
 _TUNED = {"Cs": np.logspace(-3, 2, 11), "scoring": "neg_log_loss", "use_legacy_attributes": False}
 _MODELS = {
     "Logit": lambda: LogisticRegression(C=np.inf),

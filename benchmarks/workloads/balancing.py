@@ -13,7 +13,7 @@ from benchmarks.choice_data import correlated, terms
 from benchmarks.harness import Contender, Workload, ours
 from benchmarks.workloads.bootstraps import SAMPLED, first_weights
 
-Call = Callable[[], Any]
+type Call = Callable[[], Any]
 
 TARGET = 0.1
 

@@ -16,7 +16,7 @@ from benchmarks import choice_data, logit_peers
 from benchmarks.choice_data import Choices, correlated
 from benchmarks.harness import Contender, Workload, ours
 
-Call = Callable[[], Any]
+type Call = Callable[[], Any]
 
 
 def _subset_values(fit: Any, data: Choices, setting: Any, subsets: list[tuple[int, ...]]) -> Any:

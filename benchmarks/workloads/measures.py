@@ -9,7 +9,7 @@ from scipy import special, stats
 import jaxinfo as ji
 from benchmarks.harness import Contender, Workload, ours
 
-Call = Callable[[], Any]
+type Call = Callable[[], Any]
 _CHANNELS_TIMED = 4
 _STEPS = 10_000
 

@@ -12,7 +12,7 @@ from benchmarks.choice_data import Choices
 from benchmarks.harness import Contender, Workload, ours
 from benchmarks.workloads.bootstraps import SAMPLED, first_weights
 
-Call = Callable[[], Any]
+type Call = Callable[[], Any]
 
 PLAIN = {"outcome": "choice", "degree": 1, "interactions": False, "selection": None}
 

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -15,14 +15,9 @@ from jax.extend.core import get_opaque_trace_state
 
 from jaxinfo.errors import DataError
 
-R = TypeVar("R")
-
 # XLA leaves AVX-512 unused by default, and splits its code into more parts than compile quickly.
 # Only the outermost `jit` may have options.
 _XLA_OPTIONS = {"xla_cpu_prefer_vector_width": 512, "xla_cpu_parallel_codegen_split_count": 4}
-# Before jax 0.11, XLA also has an older code generator. It takes half as long to compile, but its
-# tight loops can take twice as long to run.
-_QUICK_OPTIONS = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
 _MOST_MAPS = 48_000
 _CHECK_SECONDS = 1.0
 _next_check = 0.0
@@ -30,18 +25,12 @@ with jax.core.eval_context():
     _UNTRACED = get_opaque_trace_state()
 
 
-def compiled(
-    *, static: Sequence[str] = (), hot: bool = False
-) -> Callable[[Callable[..., R]], Callable[..., R]]:
+def compiled[R](*, static: Sequence[str] = ()) -> Callable[[Callable[..., R]], Callable[..., R]]:
     """``jax.jit`` with full-precision products, which never rounds concrete float64 input.
 
     With JAX's 64-bit mode off, plain ``jit`` would quietly turn float64 arrays into float32.
     Here such a call runs in float64 and returns NumPy arrays. Inside a trace it follows the caller.
-
-    Args:
-        hot: its running time matters more than the time to compile it.
     """
-    options = _XLA_OPTIONS if hot else _XLA_OPTIONS | _QUICK_OPTIONS
 
     def decorate(function: Callable[..., R]) -> Callable[..., R]:
         @functools.wraps(function)
@@ -51,7 +40,7 @@ def compiled(
                 return function(*args, **kwargs)
 
         nested = jax.jit(precise, static_argnames=tuple(static))
-        outermost = jax.jit(precise, static_argnames=tuple(static), compiler_options=options)
+        outermost = jax.jit(precise, static_argnames=tuple(static), compiler_options=_XLA_OPTIONS)
 
         @functools.wraps(function)
         def call(*args: Any, **kwargs: Any) -> R:
@@ -115,7 +104,7 @@ class ByContent:
     code: object
 
     @classmethod
-    def of(cls, function: Callable[..., Any], *example: Any) -> "ByContent":
+    def of(cls, function: Callable[..., Any], *example: Any) -> ByContent:
         """For arguments like these."""
         if inside_a_trace():
             return cls(function, object())

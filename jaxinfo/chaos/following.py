@@ -1,7 +1,6 @@
 """Running a kernel over many orbits, and dealing with those that floating point spoils."""
 
 import functools
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -14,7 +13,7 @@ from jaxinfo.backend.compiling import ByContent, compiled
 from jaxinfo.backend.precision import in_float64
 from jaxinfo.chaos.kernels import is_stuck
 from jaxinfo.core.draws import uniforms
-from jaxinfo.errors import DataError, EstimationError, OrbitWarning, require_count
+from jaxinfo.errors import DataError, EstimationError, OrbitWarning, require_count, warn
 from jaxinfo.measures.calling import as_arrays, is_concrete
 from jaxinfo.memory import require_memory
 
@@ -77,7 +76,7 @@ def _acts_on_vectors(f: Callable, x0: Any, settings: list[Any]) -> bool:
     try:
         if jax.eval_shape(f, jax.ShapeDtypeStruct((), float), *others).shape:
             return True
-    except (TypeError, IndexError, ValueError):
+    except TypeError, IndexError, ValueError:
         return True
     if not is_concrete((x0, settings)):
         return False
@@ -86,7 +85,7 @@ def _acts_on_vectors(f: Callable, x0: Any, settings: list[Any]) -> bool:
     first = [s.flat[0] for s in settings]
     try:
         together, apart = _both_ways(ByContent.of(f, probe, *first), probe, first)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return False
     return is_concrete(apart) and not np.allclose(together, apart, 1e-12, 0, equal_nan=True)
 
@@ -96,7 +95,7 @@ def _both_ways(f: Callable, x: Array, settings: list[Array]) -> tuple[Array, Arr
     return f(x, *settings), jax.vmap(lambda x: f(x, *settings))(x)
 
 
-@compiled(static=["kernel", "f", "counts", "dithered"], hot=True)
+@compiled(static=["kernel", "f", "counts", "dithered"])
 def _run(
     kernel: Callable, f: Callable, counts: tuple, dithered: bool, x0: Array, settings: list[Array]
 ) -> tuple[Array, Array, Array]:
@@ -142,5 +141,5 @@ def _repaired(
     if (failed | lost).all():
         raise EstimationError(f"{' '.join(notes)} Try another start, or other parameters.")
     if notes:
-        warnings.warn(" ".join(notes), OrbitWarning, stacklevel=5)
+        warn(" ".join(notes), OrbitWarning)
     return found

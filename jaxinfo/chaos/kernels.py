@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-Advance = Callable[[Array, Any], Array]
+type Advance = Callable[[Array, Any], Array]
 # A tangent is rescaled this often, which leaves room for derivatives from 1e-38 to 1e38.
 _RUN = 8
 _LONGEST_CYCLE = 64

@@ -14,7 +14,7 @@ from jaxinfo.data.frames import Frame
 from jaxinfo.data.wide import columns_by_position
 from jaxinfo.report.tables import Report
 
-Resampling = tuple[int, int]
+type Resampling = tuple[int, int]
 """Replicates and seed."""
 
 

@@ -28,7 +28,7 @@ class Information(NamedTuple):
     divergence: Array
     equivalent_outcomes: Array
 
-    def as_floats(self) -> "Information":
+    def as_floats(self) -> Information:
         """With Python numbers in place of arrays."""
         return Information(*(float(value) for value in self))  # type: ignore[arg-type]
 

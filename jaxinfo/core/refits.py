@@ -78,7 +78,7 @@ class _Notes(NamedTuple):
     solved: Array
 
 
-@compiled(static=["warm_up"], hot=True)
+@compiled(static=["warm_up"])
 def refit_many(
     anchor: Anchor,
     curvature: Curvature,

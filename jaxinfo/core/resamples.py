@@ -82,7 +82,7 @@ class Dirichlet(NamedTuple):
         return raw * total / raw.sum()
 
 
-@compiled(static=["lanes", "size"], hot=True)
+@compiled(static=["lanes", "size"])
 def draw_weights(
     scheme: Urn | Runs | Dirichlet, seed: Array, first: Array, *, lanes: int, size: int
 ) -> Array:

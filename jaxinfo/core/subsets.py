@@ -12,7 +12,7 @@ from jaxinfo.core.solver import restrict
 _GRADIENT_TOLERANCE = 1e-4
 
 
-@compiled(hot=True)
+@compiled()
 def solve_subsets(
     anchor: Anchor, counts: Array, hessian: Array, pull: Array, origin: Array, masks: Array
 ) -> tuple[Array, Array]:

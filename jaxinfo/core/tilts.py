@@ -46,7 +46,7 @@ def summarise(multipliers: Array, resample: Design, counts: Array, outcomes: Arr
     return Tilt(divergence, 1 / jnp.sum(p**2 / jnp.where(counts > 0, counts, 1)), p @ outcomes)
 
 
-@compiled(hot=True)
+@compiled()
 def retilt_many(
     support: Design, start: Array, basis: Array, tolerance: Array, counts: Array, outcomes: Array
 ) -> tuple[Array, Tilt, Array]:

@@ -18,7 +18,7 @@ _SPACES = " \u00a0\u202f'"
 _CONVENTIONS = [("," + _SPACES, "."), ("." + _SPACES, ",")]
 _LOOKS_NUMERIC = re.compile(rf"[-+−$€£]*\d[\d.,{_SPACES}]*([eE][-+]?\d+)?\s?[%$€£]?|[-+]?\.\d+")
 
-Where = Callable[[np.ndarray], str]
+type Where = Callable[[np.ndarray], str]
 """Names the places at fault, such as "case 7", given their positions."""
 
 

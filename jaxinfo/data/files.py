@@ -42,7 +42,7 @@ def read_table(path: str | os.PathLike, *, encoding: str = "utf-8") -> pd.DataFr
         raise DataError(f"{path} is empty.")
     try:
         table = _read(file.resolve(), encoding)
-    except (DataError, MemoryError):
+    except DataError, MemoryError:
         raise
     except Exception as error:  # each library has its own errors for a damaged file
         reason = " ".join(line.strip() for line in str(error).splitlines()[:3] if line.strip())

@@ -59,11 +59,10 @@ class Frame:
     def __len__(self) -> int:
         return len(self._data)
 
-    def snapshot(self) -> "Frame":
+    def snapshot(self) -> Frame:
         """The table as it is now, whatever the user later does to theirs."""
         if isinstance(self._data, pd.DataFrame):
-            # From pandas 3 a shallow copy is copied on write.
-            return Frame(self._data.copy(deep=pd.__version__ < "3"))
+            return Frame(self._data.copy(deep=False))  # pandas copies on write
         return Frame(self._data.clone().to_native())
 
     @cached_property
@@ -81,7 +80,7 @@ class Frame:
             if ok
         }
 
-    def columns_read(self) -> "Columns":
+    def columns_read(self) -> Columns:
         """Those that have been asked for, shared and not copied."""
         return Columns(dict(self._read), self.index)
 

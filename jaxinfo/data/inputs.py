@@ -13,7 +13,7 @@ from jaxinfo.data.layouts import naming, outcome_labels, recode
 from jaxinfo.errors import DataError, listing, unknown_name
 from jaxinfo.memory import require_memory
 
-Orders = Sequence[Hashable] | Mapping[Hashable, Sequence[Any]]
+type Orders = Sequence[Hashable] | Mapping[Hashable, Sequence[Any]]
 _FEWEST_IDS = 20
 
 

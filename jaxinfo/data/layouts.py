@@ -42,7 +42,7 @@ class Slots:
     codes: np.ndarray
 
     @classmethod
-    def shared(cls, alternatives: pd.Index, reference: int) -> "Slots":
+    def shared(cls, alternatives: pd.Index, reference: int) -> Slots:
         """The same slots for every case."""
         others = np.delete(np.arange(len(alternatives)), reference)
         return cls(alternatives, np.concatenate([[reference], others])[None])
@@ -58,7 +58,7 @@ class Slots:
         """Whether slots mean different alternatives in different cases."""
         return self.codes.shape[1] < len(self.alternatives)
 
-    def take(self, cases: np.ndarray) -> "Slots":
+    def take(self, cases: np.ndarray) -> Slots:
         """The slots of some cases."""
         return Slots(self.alternatives, self.codes[cases]) if self.packed else self
 

@@ -142,7 +142,7 @@ def read_log_probabilities(probabilities: Any, outcomes: Outcomes, what: str) ->
     table = _align(table, outcomes.cases, slots.alternatives, what)
     try:
         p = slots.gather(table.to_numpy(dtype=np.float64, na_value=np.nan))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         columns = (cells.numbers(table[name], where) for name in table.columns)
         p = slots.gather(np.column_stack(list(columns)))
     if not outcomes.available.all():

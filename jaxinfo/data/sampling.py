@@ -61,7 +61,7 @@ class Sampling:
         """The number of independent units: people in a panel, else cases."""
         return int(self.counts.sum() if self.panel is None else self.panel.max() + 1)
 
-    def take(self, cases: np.ndarray) -> "Sampling":
+    def take(self, cases: np.ndarray) -> Sampling:
         """The sampling of some cases."""
         weights, frequencies, panel = (
             None if values is None else values[cases]
@@ -71,7 +71,7 @@ class Sampling:
             panel = np.unique(panel, return_inverse=True)[1]
         return Sampling(len(cases), weights, frequencies, panel)
 
-    def uncounting_weightless(self) -> "Sampling":
+    def uncounting_weightless(self) -> Sampling:
         """For arrays that cannot lose rows: one of zero weight counts as no case and no person."""
         if (counted := self.mass > 0).all():
             return self

@@ -11,7 +11,7 @@ from jaxinfo.data.frames import Frame
 from jaxinfo.data.layouts import naming
 from jaxinfo.errors import DataError, listing, unknown_name
 
-Columns = str | Mapping[Any, Hashable]
+type Columns = str | Mapping[Any, Hashable]
 
 
 def wide_to_long(

@@ -33,7 +33,7 @@ def measure(
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
         signature = inspect.signature(function)
 
-        @compiled(static=static, hot=True)
+        @compiled(static=static)
         def checked(**arguments: Any) -> tuple[Any, dict[str, Array]]:
             arguments |= {
                 name: arguments[name].astype(jnp.result_type(arguments[name], 0.0)) for name in axes

@@ -25,7 +25,7 @@ class Normal(NamedTuple):
     def _entropy(self) -> Array:
         return _NORMAL_ENTROPY + jnp.log(self.scale) + 0 * self.mean
 
-    def _divergence(self, other: "Normal") -> Array:
+    def _divergence(self, other: Normal) -> Array:
         ratio, shift = self.scale / other.scale, (self.mean - other.mean) / other.scale
         return (ratio**2 + shift**2 - 1) / 2 - jnp.log(ratio)
 
@@ -43,7 +43,7 @@ class MultivariateNormal(NamedTuple):
         pivots = jnp.diagonal(jnp.linalg.cholesky(self.covariance), axis1=-2, axis2=-1)
         return jnp.sum(_NORMAL_ENTROPY + jnp.log(pivots), axis=-1)
 
-    def _divergence(self, other: "MultivariateNormal") -> Array:
+    def _divergence(self, other: MultivariateNormal) -> Array:
         def squares(shift: Array, mine: Array, theirs: Array) -> Array:
             columns = jnp.column_stack([jnp.linalg.cholesky(mine), shift])
             whitened = solve_triangular(jnp.linalg.cholesky(theirs), columns, lower=True)
@@ -63,7 +63,7 @@ class Gamma(NamedTuple):
     def _valid(self) -> Array:
         return (self.shape > 0) & (self.rate > 0)
 
-    def _cross_entropy(self, other: "Gamma") -> Array:
+    def _cross_entropy(self, other: Gamma) -> Array:
         mean_log = digamma(self.shape * 1.0) - jnp.log(self.rate)
         normaliser = gammaln(other.shape * 1.0) - other.shape * jnp.log(other.rate)
         return normaliser - (other.shape - 1) * mean_log + other.rate * self.shape / self.rate
@@ -71,7 +71,7 @@ class Gamma(NamedTuple):
     def _entropy(self) -> Array:
         return self._cross_entropy(self)
 
-    def _divergence(self, other: "Gamma") -> Array:
+    def _divergence(self, other: Gamma) -> Array:
         return self._cross_entropy(other) - self._entropy()
 
 
@@ -86,7 +86,7 @@ class Exponential(NamedTuple):
     def _entropy(self) -> Array:
         return 1 - jnp.log(self.rate)
 
-    def _divergence(self, other: "Exponential") -> Array:
+    def _divergence(self, other: Exponential) -> Array:
         return other.rate / self.rate - 1 - jnp.log(other.rate / self.rate)
 
 
@@ -104,14 +104,14 @@ class Beta(NamedTuple):
         a, b = self.a * 1.0, self.b * 1.0
         return gammaln(a) + gammaln(b) - gammaln(a + b)
 
-    def _cross_entropy(self, other: "Beta") -> Array:
+    def _cross_entropy(self, other: Beta) -> Array:
         logs = [digamma(shape * 1.0) - digamma((self.a + self.b) * 1.0) for shape in self]
         return other._log_normaliser() - (other.a - 1) * logs[0] - (other.b - 1) * logs[1]
 
     def _entropy(self) -> Array:
         return self._cross_entropy(self)
 
-    def _divergence(self, other: "Beta") -> Array:
+    def _divergence(self, other: Beta) -> Array:
         return self._cross_entropy(other) - self._entropy()
 
 
@@ -127,7 +127,7 @@ class Pareto(NamedTuple):
     def _entropy(self) -> Array:
         return Exponential(self.shape)._entropy() + jnp.log(self.minimum) + 1 / self.shape
 
-    def _divergence(self, other: "Pareto") -> Array:
+    def _divergence(self, other: Pareto) -> Array:
         above = Exponential(self.shape)._divergence(Exponential(other.shape))
         gap = jnp.log(self.minimum / other.minimum)
         return jnp.where(gap >= 0, above + other.shape * gap, jnp.inf)

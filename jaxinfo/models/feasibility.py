@@ -20,7 +20,7 @@ def unreachable_targets(
     ranges = "; ".join(
         f"{names[k]!r} is {targets[k]:.8g}, but must lie strictly between "
         f"{lowest[k]:.8g} and {highest[k]:.8g}"
-        for k in outside[:5]
+        for k in outside[:5].tolist()
     )
     more = f"; and {len(outside) - 5:,} more" if len(outside) > 5 else ""
     return EstimationError(

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+lazy from matplotlib import pyplot
 
 from jaxinfo.report.tables import label
 
@@ -16,8 +17,6 @@ MOST_ROWS = 40
 def axes_for(ax: Axes | None, rows: int = 0) -> Axes:
     """The given axes, or new ones that are tall enough for some labelled rows."""
     if ax is None:
-        from matplotlib import pyplot
-
         height = max(2.4, 1.2 + 0.27 * rows) if rows else 4.2
         ax = pyplot.subplots(figsize=(6.4, height), layout="constrained")[1]
     ax.spines[["top", "right"]].set_visible(False)

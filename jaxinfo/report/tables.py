@@ -4,7 +4,7 @@ import html
 import io
 from collections.abc import Mapping
 from numbers import Integral, Real
-from typing import Any, TypeAlias
+from typing import Any
 
 import pandas as pd
 from rich import box
@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-Section: TypeAlias = pd.DataFrame | Mapping[str, Any] | str
+type Section = pd.DataFrame | Mapping[str, Any] | str
 _PROSE_WIDTH = 88
 _RULE_UNDER_HEADER = box.Box("    \n" * 2 + " -- \n" + "    \n" * 5, ascii=True)
 # Notebooks would otherwise typeset whatever lies between two dollar signs in the labels.
@@ -29,7 +29,7 @@ class Report(str):
     heading: str
     sections: tuple[Section, ...]
 
-    def __new__(cls, title: str, *sections: Section) -> "Report":
+    def __new__(cls, title: str, *sections: Section) -> Report:
         report = super().__new__(cls, _as_text(title, sections))
         report.heading, report.sections = title, sections
         return report

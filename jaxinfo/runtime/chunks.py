@@ -2,7 +2,6 @@
 
 import contextlib
 import time
-import warnings
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -17,7 +16,7 @@ from rich.progress import MofNCompleteColumn, Progress
 
 from jaxinfo.backend.precision import in_float64
 from jaxinfo.backend.threads import cores, on_cpu
-from jaxinfo.errors import BootstrapWarning
+from jaxinfo.errors import BootstrapWarning, warn
 
 _CPU_MEMORY = 2**30
 _QUIET_SECONDS = 2.0
@@ -119,7 +118,7 @@ def run_chunks(
             raise
         kept = min(len(wanted), len(finished) * plan.lanes - skipped)
         message = f"Interrupted: keeping {kept:,} of {len(wanted):,} replicates."
-        warnings.warn(message, BootstrapWarning, stacklevel=2)
+        warn(message, BootstrapWarning)
     finally:
         pool.shutdown(cancel_futures=True)
     return jax.tree.map(lambda *parts: np.concatenate(parts)[skipped:][: len(wanted)], *finished)

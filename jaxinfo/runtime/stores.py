@@ -43,7 +43,7 @@ class Store:
     centres: Centres | None = None
     memory: float | None = None
     distributed: bool = False
-    part_of: "Store | None" = None
+    part_of: Store | None = None
 
     @property
     def is_prepared(self) -> bool:
@@ -112,7 +112,7 @@ class Store:
         for mapping in self._mappings:
             mapping.madvise(mmap.MADV_DONTNEED)
 
-    def some(self, rows: np.ndarray) -> "Store":
+    def some(self, rows: np.ndarray) -> Store:
         """Some cases, in order, gathered without touching more than a chunk at once."""
         runs = np.split(rows, np.flatnonzero(np.diff(rows // self.chunk_cases)) + 1)
         parts = [

@@ -70,13 +70,13 @@ def plan_contrasts(count: int, orders: int | None, seed: int) -> Contrasts:
         weight = 1 / (count * special.comb(count - 1, chains[1].sum(axis=1)[without]))
         shapley = gains(term, rest[without | 1 << term], rest[without], weight)
     else:
-        rest = rest.reshape(-1, count + 1)
-        entering = np.argmax(np.diff(subsets[rest], axis=1), axis=2)
-        shapley = gains(entering, rest[:, 1:], rest[:, :-1], 1 / len(rest))
+        sampled = rest.reshape(-1, count + 1)
+        entering = np.argmax(np.diff(subsets[sampled], axis=1), axis=2)
+        shapley = gains(entering, sampled[:, 1:], sampled[:, :-1], 1 / len(sampled))
     matrix = sparse.vstack(
         [gains(terms, singles, 0), gains(terms, in_order[1:], in_order[:-1]), shapley]
     )
-    return Contrasts(subsets, matrix.tocsr(), None if exact else rest)
+    return Contrasts(subsets, matrix.tocsr(), None if exact else sampled)
 
 
 def group_masks(

@@ -20,7 +20,7 @@ from jaxinfo.runtime.anchoring import make_anchor, sweep_block
 from jaxinfo.runtime.chunks import OnEachDevice, Plan, chunk_of, plan_chunks, run_chunks
 from jaxinfo.runtime.refitter import plan_refits
 
-Terms = Sequence[str] | Mapping[str, Sequence[str] | str] | None
+type Terms = Sequence[str] | Mapping[str, Sequence[str] | str] | None
 # With fewer rows to refit than this, solving one subset at a time is done before compiling is.
 _FEW_ROWS = 2**20
 _CALL_ROWS = 2**12  # what one call costs, however few its rows
@@ -60,7 +60,7 @@ class Importance:
     contrasts: Contrasts
 
     @classmethod
-    def of(cls, full: Estimate, terms: Terms, orders: int | None, seed: int) -> "Importance":
+    def of(cls, full: Estimate, terms: Terms, orders: int | None, seed: int) -> Importance:
         """The terms or groups that were listed, followed by the others in the formula's order."""
         coefficients = full.coefficients
         if isinstance(terms, str):

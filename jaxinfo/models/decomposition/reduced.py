@@ -28,7 +28,7 @@ class ComponentLogit(Summarised):
     _keep: int | float
 
     @classmethod
-    def of(cls, parent: Any, decomposition: Decomposition, keep: Any) -> "ComponentLogit":
+    def of(cls, parent: Any, decomposition: Decomposition, keep: Any) -> ComponentLogit:
         """Check the request, and refit."""
         count = len(decomposition.members)
         whole = isinstance(keep, Integral)

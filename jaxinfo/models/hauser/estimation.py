@@ -110,7 +110,7 @@ class InSample:
     scored: Scored
 
     @classmethod
-    def against(cls, estimate: Estimate, null: Any) -> "InSample":
+    def against(cls, estimate: Estimate, null: Any) -> InSample:
         """Score the fit against a null."""
         return cls(estimate, _score(estimate, estimate.sample, null))
 

@@ -20,7 +20,7 @@ class Finding(NamedTuple):
     expected: float = 0.0
 
     @classmethod
-    def none(cls, reason: str) -> "Finding":
+    def none(cls, reason: str) -> Finding:
         """A test that does not apply."""
         return cls(math.nan, math.nan, reason)
 

@@ -66,7 +66,7 @@ class Scored:
     @property
     def accuracy_obstacle(self) -> Finding | None:
         """Why accuracy cannot be tested, whatever the model."""
-        if np.isfinite(self.evidence.expected).all():
+        if np.isfinite(np.asarray(self.evidence.expected)).all():
             return None
         return Finding.none(
             "The null rules out an alternative that the model allows, so EI is infinite."

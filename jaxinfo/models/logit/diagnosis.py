@@ -2,6 +2,7 @@
 
 import jax
 import numpy as np
+lazy from scipy.optimize import linprog
 
 from jaxinfo.core.design import Design, case_sums, utilities
 from jaxinfo.core.objective import Problem, dual_gradient
@@ -180,8 +181,6 @@ def _separating_direction(
 
     Only violated rows are added as constraints, so the program stays small on any data.
     """
-    from scipy.optimize import linprog  # slow to import, and needed only here
-
     free, size = coefficients.free, len(spreads)
     problem = Problem(sample.design, sample.base)
     mean_lead = -np.asarray(dual_gradient(np.zeros(size), problem, sample.weights))

@@ -1,12 +1,11 @@
 """How much of a fit's usefulness comes from having seen the very cases it is scored on."""
 
-import warnings
 from typing import NamedTuple
 
 import numpy as np
 
 from jaxinfo.core.status import Status
-from jaxinfo.errors import BootstrapWarning, DataError, EstimationError
+from jaxinfo.errors import BootstrapWarning, DataError, EstimationError, warn
 from jaxinfo.models.logit.estimates import Estimate
 from jaxinfo.models.logit.refitting import LogitRefitter
 from jaxinfo.models.resampling.binding import Binding
@@ -53,6 +52,6 @@ def optimism_of(estimate: Estimate, binding: Binding, replicates: int, seed: int
         message = (
             f"{failed:,} of {len(status):,} replicates failed, so the optimism is understated."
         )
-        warnings.warn(message, BootstrapWarning, stacklevel=4)
+        warn(message, BootstrapWarning)
     optimism, error = float(gaps.mean()), float(gaps.std(ddof=1) / np.sqrt(len(gaps)))
     return Optimism(estimate.usefulness, optimism, estimate.usefulness - optimism, error, failed)

@@ -49,7 +49,7 @@ class LogitFit(Decomposing, Policy, Summarised):
     _reader: ChoiceReader
     _estimate: Estimate
     _everyone: Sample  # with the cases of zero weight, which are predicted but not counted
-    _prior: "LogitFit | None"
+    _prior: LogitFit | None
     _columns: Columns | None
 
     @property
@@ -157,7 +157,7 @@ class LogitFit(Decomposing, Policy, Summarised):
         return hypotheses.wald_test(self._estimate, restrictions, kind)
 
     @in_float64
-    def likelihood_ratio_test(self, smaller: "LogitFit | str" = "constants") -> ChiSquaredTest:
+    def likelihood_ratio_test(self, smaller: LogitFit | str = "constants") -> ChiSquaredTest:
         """Test two nested fits of the same cases, in either order, or this one against a null.
 
         With weights or a panel the ratio is not χ², and a robust score test stands in for it.

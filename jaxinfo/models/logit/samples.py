@@ -134,19 +134,19 @@ class Sample:
         known = (positions >= 0) & (slots.codes >= 0)
         return np.where(known, np.take_along_axis(dense, positions, axis=1), -np.inf)
 
-    def same_cases(self, other: "Sample") -> bool:
+    def same_cases(self, other: Sample) -> bool:
         """Whether two samples hold the same attributes, choices and weights."""
         every = slice(len(self))
         return len(self) == len(other) and self._agrees(every, other, every)
 
-    def nested_with(self, other: "Sample") -> bool:
+    def nested_with(self, other: Sample) -> bool:
         """Whether one sample's cases are all in the other, under the same labels."""
         part, whole = sorted((self, other), key=len)
         if not whole.cases.is_unique or (rows := whole.cases.get_indexer(part.cases)).min() < 0:
             return False
         return part._agrees(slice(len(part)), whole, rows)
 
-    def _agrees(self, rows: Any, other: "Sample", other_rows: Any) -> bool:
+    def _agrees(self, rows: Any, other: Sample, other_rows: Any) -> bool:
         def parts(sample: Sample) -> Iterator[np.ndarray]:
             yield from (sample.base, sample.sampling.mass)
             yield from sample.design  # last, since it may have to be built

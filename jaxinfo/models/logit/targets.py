@@ -28,7 +28,7 @@ class Targets(NamedTuple):
     pulls: np.ndarray
 
     @classmethod
-    def of_the_sample(cls, cases: int, size: int) -> "Targets":
+    def of_the_sample(cls, cases: int, size: int) -> Targets:
         """With no external moment, as for maximum likelihood."""
         return cls(np.full(size, np.nan), np.zeros((cases, 0)), np.zeros((0, size)))
 

@@ -48,7 +48,7 @@ class Replicate(NamedCoefficients):
     padded_weights: Array
 
     @classmethod
-    def of(cls, estimate: Estimate) -> Callable[..., "Replicate"]:
+    def of(cls, estimate: Estimate) -> Callable[..., Replicate]:
         """Takes the design, multipliers, coefficients and weights of one fit of this model."""
         names = estimate.coefficients.shown
         return lambda design, multipliers, vector, weights: cls(

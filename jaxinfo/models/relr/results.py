@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 import pandas as pd
-from scipy import optimize
+lazy from scipy import optimize
 
 from jaxinfo.backend.precision import in_float64
 from jaxinfo.core.relr import likelihood
@@ -68,7 +68,7 @@ class RelrFit(Summarised):
     _transform: Transform
     _trainer: Trainer
     _trained: Trained
-    _prior: "RelrFit | None"
+    _prior: RelrFit | None
 
     def __post_init__(self) -> None:
         require_distinct([*self._cuts.index, *self._names])

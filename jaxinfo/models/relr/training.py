@@ -32,7 +32,7 @@ class Trained(NamedTuple):
         return np.asarray(self.chosen[1].ids)
 
 
-@compiled(static=["stage", "recipe", "options"], hot=True)
+@compiled(static=["stage", "recipe", "options"])
 def _each(
     stage: Any, recipe: Recipe, options: tuple, cases: Cases, mapped: Any, **rest: Any
 ) -> Any:

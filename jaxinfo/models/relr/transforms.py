@@ -30,7 +30,7 @@ class Transform:
     @classmethod
     def learn(
         cls, variables: list[Variable], frame: Frame, rows: Any, degree: int
-    ) -> tuple["Transform", Inputs]:
+    ) -> tuple[Transform, Inputs]:
         """The transform for some rows of a frame, and those rows' inputs."""
         columns = _columns(variables, frame)[:, rows]
         names = [name for variable in variables for name in variable.names]

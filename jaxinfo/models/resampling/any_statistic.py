@@ -81,7 +81,7 @@ def bootstrap(
     return run_bootstrap(source, replicates, seed, progress)
 
 
-@compiled(static=["statistic"], hot=True)
+@compiled(static=["statistic"])
 def _evaluate(statistic: Callable, data: Any, counts: Any, units: Any, weights: Any) -> jax.Array:
     def one(counts: jax.Array) -> jax.Array:
         return statistic(data, (counts if units is None else counts[units]) * weights)

@@ -32,7 +32,7 @@ class Draws:
     inflation: float | None = None
     acceleration: np.ndarray | None = None
 
-    def only(self, columns: np.ndarray) -> "Draws":
+    def only(self, columns: np.ndarray) -> Draws:
         """Some of the statistics."""
         acceleration = None if self.acceleration is None else self.acceleration[columns]
         values, estimates = self.values[:, columns], self.estimates[columns]

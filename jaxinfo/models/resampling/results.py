@@ -1,10 +1,9 @@
 """A bootstrap's replicates, and the intervals that follow from them."""
 
-import warnings
 from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cached_property
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, Protocol, Self
 
 import numpy as np
 import pandas as pd
@@ -14,7 +13,14 @@ from jaxinfo.core.resamples import Runs
 from jaxinfo.core.status import Status
 from jaxinfo.data.encoding import require_distinct
 from jaxinfo.data.sampling import sum_by
-from jaxinfo.errors import BootstrapWarning, DataError, require_count, require_level, unknown_name
+from jaxinfo.errors import (
+    BootstrapWarning,
+    DataError,
+    require_count,
+    require_level,
+    unknown_name,
+    warn,
+)
 from jaxinfo.memory import require_memory
 from jaxinfo.models.resampling.binding import Binding
 from jaxinfo.models.resampling.intervals import METHODS, Draws, limits
@@ -226,9 +232,6 @@ class Bootstrap(Summarised):
         return counts @ influence**3 / (6 * np.where(spread > 0, spread, 1))
 
 
-B = TypeVar("B", bound=Bootstrap)
-
-
 def run_bootstrap(
     source: Source, replicates: int | None, seed: int, progress: bool | None
 ) -> Bootstrap:
@@ -259,7 +262,7 @@ def _run(
     return values, np.where(undefined, Status.UNDEFINED, codes).astype(np.int8)
 
 
-def _announced(result: B) -> B:
+def _announced[B: Bootstrap](result: B) -> B:
     if result.failures:
-        warnings.warn(result._failure_note, BootstrapWarning, stacklevel=5)
+        warn(result._failure_note, BootstrapWarning)
     return result
