@@ -2,21 +2,20 @@
 
 import re
 from collections.abc import Callable
-from typing import Any
 from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from jaxinfo.data import numerals
 from jaxinfo.errors import DataError, listing
 
 _FLAGS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 _FLAGS |= {"1.0": True, "0.0": False}
-_SPACES = " \u00a0\u202f'"
-# Each way of writing numbers, as (thousands separators, decimal mark).
-_CONVENTIONS = [("," + _SPACES, "."), ("." + _SPACES, ",")]
-_LOOKS_NUMERIC = re.compile(rf"[-+−$€£]*\d[\d.,{_SPACES}]*([eE][-+]?\d+)?\s?[%$€£]?|[-+]?\.\d+")
+_TYPOGRAPHY = str.maketrans("‘’‐–—", "''---", "\u00ad\u200b\ufeff")
+# What varies when people type one label: the joins between its words, and a closing stop.
+_JOINS_AND_STOPS = re.compile(r"(?<=[^\W\d])[\s_-]+(?=[^\W\d])|(?<=\w)[\s.,;\0]+$")
 
 type Where = Callable[[np.ndarray], str]
 """Names the places at fault, such as "case 7", given their positions."""
@@ -65,6 +64,57 @@ def _close_integers(values: np.ndarray, least: int, span: int) -> tuple[np.ndarr
     return codes if len(found) == span else (present.cumsum() - 1)[codes], found
 
 
+def levels(
+    column: pd.Series, where: Where, within: np.ndarray | None = None
+) -> tuple[np.ndarray, pd.Index]:
+    """As `labels`, for a level, outcome or alternative: one label typed two ways is an error.
+
+    Args:
+        within: each row's case. Labels such as "Air" and "air" are distinct if a case has both.
+    """
+    codes, distinct = labels(column, where)
+    refuse_respellings(column, codes, distinct, within)
+    return codes, distinct
+
+
+def refuse_respellings(
+    column: pd.Series, codes: np.ndarray, distinct: pd.Index, within: np.ndarray | None = None
+) -> None:
+    """The check of `levels`, for a column whose `labels` have been read."""
+    if not (is_text(column) and is_text(distinct)):
+        return
+    meaning_of, meanings = pd.factorize(np.array([_meaning(label) for label in distinct], object))
+    if len(meanings) == len(distinct):
+        return
+    respelt = np.bincount(meaning_of) > 1
+    if within is not None:
+        places = within * len(meanings) + meaning_of[codes]
+        respelt[places[pd.Index(places).duplicated()] % len(meanings)] = False
+    if respelt.any():
+        spellings = distinct[meaning_of == np.argmax(respelt)].to_list()
+        raise DataError(
+            f"Column {column.name!r} spells one label in several ways: {listing(spellings)}. "
+            "Use one spelling or, if they do differ, give the column a categorical dtype."
+        )
+
+
+def _meaning(label: object) -> str:
+    """What the spellings of one label have in common."""
+    words = normalize("NFKC", str(label)).casefold().translate(_TYPOGRAPHY).split()
+    return _JOINS_AND_STOPS.sub("", " ".join(words))
+
+
+def is_quantity(column: pd.Series, where: Where) -> bool:
+    """Whether a column used as a term is a number, and not a category.
+
+    Codes such as "02139" are categories. Text that could be either is an error.
+    """
+    if not is_text(column):
+        return column.dtype.kind in "fiu"
+    codes, distinct = labels(column, where)
+    return distinct.dtype != bool and numerals.are_quantities(_texts(distinct), codes, column.name)
+
+
 def numbers(column: pd.Series, where: Where) -> np.ndarray:
     """Finite float64 values. Text is read only if it has one possible meaning."""
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiub":
@@ -72,8 +122,8 @@ def numbers(column: pd.Series, where: Where) -> np.ndarray:
     elif types.is_numeric_dtype(column) and not types.is_complex_dtype(column):
         values = column.to_numpy(dtype=np.float64, na_value=np.nan)
     else:
-        codes, found = labels(column, where)
-        values = _parse_numbers(found, column.name)[codes]
+        codes, distinct = labels(column, where)
+        values = numerals.parse(_texts(distinct), column.name)[codes]
     require_finite(values, f"Column {column.name!r}", where)
     return values
 
@@ -92,11 +142,11 @@ def require_finite(values: np.ndarray, what: str, where: Where) -> None:
 
 def looks_numeric(found: pd.Index, codes: np.ndarray) -> bool:
     """Whether most of a text column was meant as numbers."""
-    numeric = np.array([bool(_LOOKS_NUMERIC.fullmatch(str(label))) for label in found])
+    numeric = np.array([bool(numerals._NUMERAL.fullmatch(str(label))) for label in found])
     return bool(numeric.mean() > 0.5 or numeric[codes].mean() > 0.5)
 
 
-def flag_of(label: Any) -> bool | None:
+def flag_of(label: object) -> bool | None:
     """What 0/1, True/False or yes/no means, in any letter case; None for anything else."""
     return _FLAGS.get(str(label).casefold())
 
@@ -115,31 +165,5 @@ def flags(column: pd.Series, where: Where) -> np.ndarray:
     return np.array(meanings, dtype=bool)[codes]
 
 
-def _parse_numbers(found: pd.Index, name: object) -> np.ndarray:
-    text = pd.Series([str(int(v) if isinstance(v, bool) else v) for v in found], dtype=object)
-    text = text.str.replace("−", "-")
-    plain = pd.to_numeric(text, errors="coerce").to_numpy(dtype=np.float64)
-    if not np.isnan(plain).any():
-        return plain
-    readings = [_read_convention(text, *convention) for convention in _CONVENTIONS]
-    whole = [reading for reading in readings if not np.isnan(reading).any()]
-    if whole and np.array_equal(whole[0], whole[-1]):
-        return whole[0]
-    if whole:
-        first = int(np.argmax(whole[0] != whole[1]))
-        raise DataError(
-            f"Column {name!r} holds numbers as text, and {text[first]!r} could mean "
-            f"{whole[0][first]:g} or {whole[1][first]:g}. Convert the column to numbers."
-        )
-    best = min([plain, *readings], key=lambda reading: np.isnan(reading).sum())
-    raise DataError(
-        f"Column {name!r} holds text that is not a number: {listing(text[np.isnan(best)])}. "
-        f"Correct those cells, or declare it a category, as with C({name}) in a formula."
-    )
-
-
-def _read_convention(text: pd.Series, thousands: str, decimal: str) -> np.ndarray:
-    pattern = rf"[-+]?(?:[1-9]\d{{0,2}}(?:[{thousands}]\d{{3}})+|\d+)(?:[{decimal}]\d+)?"
-    valid = text.where(text.str.fullmatch(pattern), "")
-    plain = valid.str.replace(f"[{thousands}]", "", regex=True).str.replace(decimal, ".")
-    return pd.to_numeric(plain, errors="coerce").to_numpy(dtype=np.float64)
+def _texts(distinct: pd.Index) -> list[str]:
+    return [str(int(label) if isinstance(label, bool) else label) for label in distinct.to_list()]

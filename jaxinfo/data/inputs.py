@@ -131,6 +131,8 @@ def _learn(frame: Frame, name: Hashable, categorical: bool, ordinal: Orders) -> 
         if column.cat.ordered or name in ordinal:
             return Variable(name, column.cat.categories, True, incomplete)
         categorical = True
+    if not (categorical or name in ordinal) and cells.is_quantity(column, where):
+        return Variable(name, None, False, incomplete)
     codes, found = cells.labels(column, where)
     if name in ordinal and cells.is_text(found):
         raise DataError(f"The order of {name!r} is not known. Give ordinal={{{name!r}: [...]}}.")
@@ -138,11 +140,12 @@ def _learn(frame: Frame, name: Hashable, categorical: bool, ordinal: Orders) -> 
         return Variable(name, found, name in ordinal, incomplete)
     if found.dtype.kind in "mM":
         raise DataError(f"Column {name!r} holds dates. Convert it to a number, or leave it out.")
-    if found.dtype == bool or cells.looks_numeric(found, codes):
+    if found.dtype == bool:
         return Variable(name, None, False, incomplete)
     if len(found) == len(column) >= _FEWEST_IDS:
         raise DataError(
             f"Column {name!r} has a different label in every row, like an id. "
             "Leave it out of `features`."
         )
+    cells.refuse_respellings(column, codes, found)
     return Variable(name, found, False, incomplete)

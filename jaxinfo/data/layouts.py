@@ -4,7 +4,6 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
-from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -119,6 +118,7 @@ def outcome_labels(column: pd.Series, where: cells.Where) -> tuple[np.ndarray, p
     if set(meanings) == {False, True} and not declared:
         spellings = found[[meanings.index(False), meanings.index(True)]]
         return np.array(meanings, dtype=int)[codes], spellings
+    cells.refuse_respellings(column, codes, found)
     return codes, found
 
 
@@ -151,13 +151,14 @@ class LongLayout:
         self.case_of_row, cases = cells.labels(frame.column(case), by_row)
         self.cases = cases.rename(case)
         self._everywhere = naming("case", cases, self.case_of_row)
-        codes, self.alternatives = cells.labels(frame.column(alternative), self._everywhere)
+        codes, self.alternatives = cells.levels(
+            frame.column(alternative), self._everywhere, within=self.case_of_row
+        )
         places = self.case_of_row * len(self.alternatives)
         places += codes
         self._in_order = bool((places[1:] > places[:-1]).all())
         if not self._in_order:
             self._refuse_repeats(places, alternative)
-        self._refuse_respellings(codes, alternative)
         self.available_rows: np.ndarray | slice = slice(None)
         if available is not None:
             self.available_rows = np.flatnonzero(
@@ -245,22 +246,6 @@ class LongLayout:
                 f"An alternative is repeated within {self._everywhere(repeats)}, such as "
                 f"{listing([example])} in column {alternative!r}. "
                 "`case` must identify one choice; name the person with `panel`."
-            )
-
-    def _refuse_respellings(self, codes: np.ndarray, alternative: Hashable) -> None:
-        """Labels such as "Air" and "air" are two alternatives only if some case offers both."""
-        if not cells.is_text(self.alternatives):
-            return
-        keys = [
-            normalize("NFKC", str(label)).casefold().rstrip(".\0")
-            for label in self.alternatives.to_list()
-        ]
-        alike = np.unique(keys, return_inverse=True)[1]
-        repeated = np.flatnonzero(np.bincount(alike)[alike] > 1)
-        if len(repeated) and pd.Index(self.case_of_row * len(keys) + alike[codes]).is_unique:
-            raise DataError(
-                f"Column {alternative!r} spells one alternative in several ways: "
-                f"{listing(self.alternatives[repeated].to_list())}. Use one spelling."
             )
 
     @cached_property

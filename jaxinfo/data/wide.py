@@ -114,6 +114,7 @@ def _chosen_positions(column: pd.Series, codes: list[Any], where: cells.Where) -
     indices, found = cells.labels(column, where)
     positions = np.array([by_key.get(key(code), -1) for code in found])
     if (positions < 0).any():
+        cells.refuse_respellings(column, indices, found)
         raise DataError(
             f"Column {column.name!r} holds {listing(found[positions < 0].to_list())}, in "
             f"{where(np.flatnonzero(positions[indices] < 0))}, but the alternatives are "
