@@ -1,6 +1,6 @@
 """Reading choice data: a frame and a formula to checked columns, arranged by case."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -8,11 +8,18 @@ import numpy as np
 import pandas as pd
 
 from jaxinfo.data import cells
-from jaxinfo.data.encoding import Encoder, Rows, evaluate_outcome, fit_encoder
+from jaxinfo.data.encoding import Encoder, fit_encoder
+from jaxinfo.data.expressions import Context
+from jaxinfo.data.factors import (
+    evaluate_outcome,
+    outcome_uses_whole_column,
+    whole_column_error,
+)
 from jaxinfo.data.formulas import Formula, Part, caller_context, parse_formula
 from jaxinfo.data.frames import Frame, as_frame
 from jaxinfo.data.layouts import LongLayout, RowLayout, Slots, outcome_labels, position_of, recode
 from jaxinfo.data.sampling import Sampling, read_sampling
+from jaxinfo.data.variables import Rows
 from jaxinfo.errors import DataError, listing
 
 
@@ -62,13 +69,15 @@ class ChoiceReader:
     Attributes:
         encoders: for the generic, individual and specific parts of the formula.
         slots: the alternatives, with the reference first.
+        whole_column_outcome: the left side is one such as I(y > y.median()).
     """
 
     formula: Formula
     roles: Roles
     encoders: tuple[Encoder, Encoder, Encoder]
     slots: Slots
-    context: Mapping[str, Any]
+    context: Context
+    whole_column_outcome: bool = False
 
     @property
     def generic_only(self) -> bool:
@@ -77,6 +86,9 @@ class ChoiceReader:
 
     def read(self, data: Any, *, observed: bool, weighted: bool = False) -> ChoiceData:
         """Read new cases; with their choices if `observed`, and their weights if either is set."""
+        # Only the training table is read with both, and its outcome is the one that was fitted.
+        if observed and not weighted and self.whole_column_outcome:
+            raise whole_column_error(self.formula.outcome)
         layout = _layout_of(as_frame(data), self.roles)
         rows = _rows_by_part(layout)
         columns = [encoder.encode(at) for encoder, at in zip(self.encoders, rows, strict=True)]
@@ -130,7 +142,7 @@ def read_choices(
     formula = parse_formula(formula_text, (name for name in frame.names if name not in roles))
     if isinstance(layout, RowLayout):
         _refuse_forgotten_layout(formula, frame)
-    context = caller_context(formula)
+    context = caller_context(formula, frame.names)
     if isinstance(layout, LongLayout):
         parts, alternatives = _long_parts(formula), layout.alternatives
     else:
@@ -149,7 +161,12 @@ def read_choices(
     slots = Slots.shared(
         alternatives, 0 if reference is None else position_of(reference, alternatives)
     )
-    reader = ChoiceReader(formula, roles, (generic[0], individual[0], specific[0]), slots, context)
+    rows = layout.all_rows if isinstance(layout, LongLayout) else layout.case_rows
+    whole = formula.outcome is not None and outcome_uses_whole_column(
+        formula.outcome, rows, context
+    )
+    encoders = (generic[0], individual[0], specific[0])
+    reader = ChoiceReader(formula, roles, encoders, slots, context, whole)
     return reader, reader.arrange(layout, [generic[1], individual[1], specific[1]], True)
 
 
@@ -226,7 +243,7 @@ def _row_parts(formula: Formula) -> tuple[Part, ...]:
     return Part((), False), formula.parts[0], Part((), False)
 
 
-def _outcomes(formula: Formula, rows: Rows, context: Mapping[str, Any]) -> pd.Index:
+def _outcomes(formula: Formula, rows: Rows, context: Context) -> pd.Index:
     if formula.outcome is None:
         raise DataError(f"{formula.text!r} has no left side to name the outcome.")
     column = evaluate_outcome(formula.outcome, rows, context)

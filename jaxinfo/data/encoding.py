@@ -1,53 +1,44 @@
 """From one part of a formula to numeric columns, the same way for training and for new data."""
 
-import builtins
-import contextlib
+import itertools
 import math
-import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
-from formulaic import ModelSpec, SimpleFormula
-from formulaic.errors import DataMismatchWarning
 from formulaic.parser.types import Factor, Term
-from formulaic.transforms import TRANSFORMS
-from formulaic.utils.stateful_transforms import stateful_eval
 
 from jaxinfo.data import cells
-from jaxinfo.data.formulas import Part, names_in
-from jaxinfo.errors import DataError, UnseenLevelError, listing, unknown_name
+from jaxinfo.data.expressions import Context, evaluating
+from jaxinfo.data.factors import (
+    Field,
+    FittedFactor,
+    Trained,
+    Values,
+    column_of,
+    train,
+)
+from jaxinfo.data.factors import evaluate_outcome as evaluate_outcome
+from jaxinfo.data.formulas import Part, factors_of, lost_power
+from jaxinfo.data.variables import Rows, choose_readings
+from jaxinfo.errors import DataError, listing, unknown_name
 from jaxinfo.memory import require_memory
 
 INTERCEPT = "Intercept"
 MAX_COEFFICIENTS = 5000
 """The Hessian is dense, and factorising it is cubic in this."""
-_FROM_R = {
-    "factor": "Write C(x) for a category.",
-    "offset": "Enter it as a term, and pin its coefficient at 1 with `fixed`.",
-}
+
+type Block = frozenset[str]
+"""The factors of a set of columns, each category without its redundant column."""
 
 
-@dataclass(frozen=True)
-class Rows:
-    """The rows that a part of the formula is evaluated on.
+class Product(NamedTuple):
+    """A column of the design: a number times one field of each of some factors, by their text."""
 
-    Attributes:
-        names: every column of the data.
-        read: gives a column at these rows.
-        where: names the cases that some of these rows belong to.
-        labelled: columns that hold labels whatever they look like.
-    """
-
-    count: int
-    names: list[Any]
-    read: Callable[[Any], pd.Series]
-    where: cells.Where
-    labelled: frozenset[Any] = frozenset()
+    multiple: float
+    fields: tuple[tuple[str, Field], ...]
 
 
 @dataclass(frozen=True)
@@ -57,51 +48,43 @@ class Encoder:
     Attributes:
         names, terms: each column's name, and the formula term that it came from.
         numeric: for each variable, whether it is read as numbers.
-        spec: formulaic's record of levels and transforms. None if every term is a plain
-            numeric column, which is used as it is.
-        witness: one training row's variables and columns, to check that a row encodes alone.
+        products: by name, the columns that are not simply a variable or the intercept.
+        factors: those of the products, by their text.
     """
 
     names: tuple[str, ...]
     terms: tuple[str, ...]
     numeric: Mapping[str, bool]
-    spec: ModelSpec | None
-    context: Mapping[str, Any]
-    witness: tuple[dict[str, Any], dict[str, float]] | None = None
-
-    @cached_property
-    def _whole_column_terms(self) -> list[str]:
-        """Those such as I(x - x.mean()), whose value in a row depends on the other rows."""
-        if self.spec is None or self.witness is None:
-            return []
-        variables, expected = self.witness
-        try:
-            alone = _materialise(self.spec, variables, Rows(1, [], pd.Series, str), self.context)[1]
-        except DataError:
-            return [
-                factor.expr for factor in _factors(self.spec.formula) if names_in(factor).computed
-            ]
-        return [
-            name
-            for name, value in expected.items()
-            if not np.isclose(alone[name], value, 1e-7, 1e-12)
-        ]
+    products: Mapping[str, Product] | None
+    factors: Mapping[str, FittedFactor]
 
     def encode(self, rows: Rows) -> list[np.ndarray]:
         """The columns for new data."""
-        if self._whole_column_terms:
-            raise DataError(
-                f"{listing(self._whole_column_terms)} uses the whole column, so it would mean "
-                "something else in other data. Use center() or scale(), or make it a column first."
-            )
-        factors = _factors(self.spec.formula if self.spec else [])
-        variables = _read_variables(rows, self.numeric, factors, self.numeric)
-        made = _materialise(self.spec, variables, rows, self.context)[1] if self.spec else {}
-        return _in_order(self.names, made, variables, rows)
+        values = {text: factor.values(rows) for text, factor in self.factors.items()}
+        return self._columns(values, rows)
+
+    def _columns(self, values: Mapping[str, Values], rows: Rows) -> list[np.ndarray]:
+        def column(name: str) -> np.ndarray:
+            if self.products and name in self.products:
+                return _multiply(name, self.products[name], values, rows)
+            if name == INTERCEPT:
+                return np.broadcast_to(1.0, rows.count)
+            return cells.numbers(rows.read(name), rows.where)
+
+        return list(map(column, self.names))
+
+
+def _multiply(name: str, product: Product, values: Mapping[str, Values], rows: Rows) -> np.ndarray:
+    column = np.full(rows.count, product.multiple)
+    for text, field in product.fields:
+        with evaluating(Factor(text)):
+            column *= column_of(values[text], field)
+    cells.require_finite(column, f"The term {name!r}", rows.where)
+    return column
 
 
 def fit_encoder(
-    part: Part, rows: Rows, context: Mapping[str, Any], *, constant: bool, every_level: bool = False
+    part: Part, rows: Rows, context: Context, *, constant: bool, every_level: bool = False
 ) -> tuple[Encoder, list[np.ndarray]]:
     """Learn a part's levels and transforms, and encode the training rows.
 
@@ -110,70 +93,47 @@ def fit_encoder(
             level, since a full set of dummies is the same for every alternative.
         every_level: give each level of a category a column, redundant though one is.
     """
-    factors = _factors(part.terms)
-    variables = _read_variables(rows, variables_of(factors, rows.names, context), factors, None)
-    uses = Counter(name for factor in factors for name in names_in(factor).every)
+    for factor in part.removed:
+        if factor.eval_method == Factor.EvalMethod.LOOKUP and factor.expr not in rows.names:
+            raise unknown_name("column", factor.expr, rows.names)
+    readings = choose_readings(factors_of(part.terms), rows, context)
+    numeric: dict[str, bool] = {}
+    for name, reading in itertools.chain.from_iterable(map(dict.items, readings.values())):
+        numeric[name] = reading.numeric or numeric.get(name, False)
+
+    uses = Counter(factor for term in part.terms for factor in term.factors)
 
     def is_plain(term: Term) -> bool:
-        name = term.factors[0].expr
-        alone = len(term.factors) == 1 and uses[name] == 1
-        return alone and name in variables and isinstance(variables[name], np.ndarray)
+        factor, *others = term.factors
+        is_column = factor.eval_method == Factor.EvalMethod.LOOKUP
+        return (
+            is_column and not others and uses[factor] == 1 and readings[factor][factor.expr].numeric
+        )
 
     rest = [term for term in part.terms if not is_plain(term)]
-    spec = None
-    made: dict[str, np.ndarray] = {}
+    trained = {f.expr: train(f, readings[f], rows, context) for f in factors_of(rest)}
+    for factor in part.squared:
+        if factor in readings and _is_number(trained.get(factor.expr)):
+            raise lost_power(factor)
+    by_term = {}
     if rest:
-        _refuse_huge(rest, variables, rows, context)
-        one = [Term([Factor("1", eval_method="literal")])] if part.intercept or not constant else []
-        options = {"output": "numpy", "na_action": "ignore", "ensure_full_rank": not every_level}
-        fresh = ModelSpec.from_spec(SimpleFormula([*one, *rest]), **options)
-        spec, made = _materialise(fresh, variables, rows, context)
+        _refuse_huge(rest, trained, rows.count)
+        spanned: set[Block] = {frozenset()} if part.intercept or not constant else set()
+        by_term = dict(_products(rest, trained, None if every_level else spanned))
     named = [(INTERCEPT, INTERCEPT)] if constant and part.intercept else []
     for term in part.terms:
-        if spec is None or term not in rest:
+        if term not in by_term:
             named.append((term.factors[0].expr, term.factors[0].expr))
-        elif spec.term_indices[term]:
-            named += [(spec.column_names[i], str(term)) for i in spec.term_indices[term]]
+        elif by_term[term]:
+            named += [(name, str(term)) for name, _ in by_term[term]]
         else:
             raise DataError(f"The term {str(term)!r} has only one level. Drop it from the formula.")
     names, terms = tuple(name for name, _ in named), tuple(term for _, term in named)
-    require_distinct([*names, *([INTERCEPT] if INTERCEPT in variables else [])])
-    numeric = {name: isinstance(values, np.ndarray) for name, values in variables.items()}
-    witness = None
-    if any(names_in(factor).computed for factor in factors):
-        # The first row may be an extreme, if the data is sorted.
-        row = slice(rows.count // 3, rows.count // 3 + 1)
-        one_row = {
-            k: v[row].copy() if numeric[k] else v.iloc[row].reset_index(drop=True).copy()
-            for k, v in variables.items()
-        }
-        witness = one_row, {name: column[row].item() for name, column in made.items()}
-    encoder = Encoder(names, terms, numeric, spec, context, witness)
-    return encoder, _in_order(names, made, variables, rows)
-
-
-def evaluate_outcome(factor: Factor, rows: Rows, context: Mapping[str, Any]) -> pd.Series:
-    """The left side of a formula, which may be an expression."""
-    if factor.eval_method != Factor.EvalMethod.PYTHON:
-        return rows.read(factor.expr)
-    names = variables_of([factor], rows.names, context)
-    values = _evaluate(factor, _read_variables(rows, names, [factor], None), context)
-    return pd.Series(values, name=factor.expr)
-
-
-def variables_of(factors: Iterable[Factor], columns: list[Any], context: Mapping) -> list[str]:
-    """The columns that these factors use."""
-    used: dict[str, None] = {}
-    for factor in factors:
-        for name in sorted(names_in(factor).every):
-            provided = name in context or name in TRANSFORMS or hasattr(builtins, name)
-            if name in columns and not (provided and f"{name}(" in factor.expr):
-                used[name] = None
-            elif not provided and name in _FROM_R and f"{name}(" in factor.expr:
-                raise DataError(f"A formula has no {name}(). {_FROM_R[name]}")
-            elif not (provided and factor.eval_method == Factor.EvalMethod.PYTHON):
-                raise unknown_name("column", name, columns)
-    return list(used)
+    require_distinct([*names, *([INTERCEPT] if INTERCEPT in numeric else [])])
+    products = dict(itertools.chain.from_iterable(by_term.values()))
+    fitted = {text: factor.fitted for text, factor in trained.items()}
+    encoder = Encoder(names, terms, numeric, products, fitted)
+    return encoder, encoder._columns({text: f.values for text, f in trained.items()}, rows)
 
 
 def require_distinct(names: Iterable[str]) -> None:
@@ -185,138 +145,74 @@ def require_distinct(names: Iterable[str]) -> None:
         )
 
 
-def _factors(terms: Iterable[Term]) -> list[Factor]:
-    return [factor for term in terms for factor in term.factors]
+def _is_number(factor: Trained | None) -> bool:
+    """Whether a factor is no category. A plain numeric column is not trained."""
+    return factor is None or factor.fitted.levels is None
 
 
-def _read_variables(
-    rows: Rows, names: Iterable[str], factors: list[Factor], numeric: Mapping[str, bool] | None
-) -> dict[str, Any]:
-    """Numbers as float64 arrays; everything else as a Series."""
-    as_labels = rows.labelled.union(*(names_in(factor).as_labels for factor in factors))
-    computed = frozenset[str]().union(*(names_in(factor).computed for factor in factors))
-    variables: dict[str, Any] = {}
-    for name in names:
-        column = rows.read(name)
-        if numeric[name] if numeric else _is_quantity(column, name in as_labels, rows):
-            variables[name] = cells.numbers(column, rows.where)
-            continue
-        codes, found = cells.labels(column, rows.where)
-        declared = isinstance(column.dtype, pd.CategoricalDtype)
-        if found.dtype.kind in "mM" and not declared and name not in computed | as_labels:
-            raise DataError(
-                f"Column {name!r} holds dates or durations. Convert it to a number, "
-                f"or write C({name}) to treat each value as a category."
-            )
-        if found.dtype == bool or (name in computed and not (declared and cells.is_text(found))):
-            plain = found.to_numpy()[codes]
-            variables[name] = pd.Series(
-                plain.astype(np.int64) if found.dtype.kind in "iu" else plain
-            )
-        else:
-            ordered = declared and column.cat.ordered
-            variables[name] = pd.Series(pd.Categorical.from_codes(codes, found, ordered))
-    return variables
-
-
-def _is_quantity(column: pd.Series, used_as_label: bool, rows: Rows) -> bool:
-    if used_as_label:
-        return False
-    if cells.is_text(column):
-        codes, found = cells.labels(column, rows.where)
-        return cells.looks_numeric(found, codes)
-    return column.dtype.kind in "fiu"
-
-
-def _exp10(values: Any) -> Any:
-    return 10.0**values
-
-
-def _scope(context: Mapping[str, Any]) -> dict[str, Any]:
-    # formulaic's own exp10 raises its argument to the tenth power.
-    return {"exp10": _exp10, **context}
-
-
-@contextlib.contextmanager
-def _evaluating() -> Iterator[None]:
-    """Turn whatever a user's expression raises into a DataError."""
-    try:
-        with warnings.catch_warnings(), np.errstate(all="ignore"):
-            warnings.simplefilter("error", DataMismatchWarning)
-            yield
-    except MemoryError:
-        raise
-    except Exception as error:
-        advice = " Write a power as x**2." * ("xor" in str(error))
-        raise DataError(f"Cannot evaluate the formula: {error}{advice}") from None
-
-
-def _evaluate(factor: Factor, variables: dict[str, Any], context: Mapping[str, Any]) -> Any:
-    if factor.eval_method != Factor.EvalMethod.PYTHON:
-        return variables.get(factor.expr)
-    columns = {name: pd.Series(values, copy=False) for name, values in variables.items()}
-    with _evaluating():
-        scope = {**TRANSFORMS, **_scope(context), **columns}
-        values = stateful_eval(factor.expr, scope, {}, {}, None)
-    return getattr(values, "__wrapped__", values)  # formulaic wraps them in a proxy
-
-
-def _levels(factor: Factor, variables: dict[str, Any], context: Mapping[str, Any]) -> int:
-    """How many dummies a factor would make; 1 if it is a number."""
-    names = names_in(factor).every
-    declared = "C" in names
-    if not declared and not any(isinstance(variables.get(name), pd.Series) for name in names):
-        return 1
-    values = _evaluate(factor, variables, context)
-    if not isinstance(values, pd.Series) or (values.dtype.kind in "fiub" and not declared):
-        return 1
-    return values.nunique()
-
-
-def _refuse_huge(
-    terms: list[Term], variables: dict[str, Any], rows: Rows, context: Mapping[str, Any]
-) -> None:
-    widths = {
-        str(term): math.prod(_levels(factor, variables, context) for factor in term.factors)
-        for term in terms
-    }
+def _refuse_huge(terms: list[Term], trained: Mapping[str, Trained], count: int) -> None:
+    sizes = {text: len(f.fitted.levels or f.values) for text, f in trained.items()}
+    widths = {str(term): math.prod(sizes.get(f.expr, 1) for f in term.factors) for term in terms}
     widest, total = max(widths, key=widths.__getitem__), sum(widths.values())
     advice = f"The term {widest!r} has {widths[widest]:,} levels: is it an id, or a number?"
-    what = f"A design of {rows.count:,} rows × {total:,} columns"
-    require_memory(rows.count * total, what, advice)
+    what = f"A design of {count:,} rows × {total:,} columns"
+    require_memory(count * total, what, advice)
     if total > MAX_COEFFICIENTS:
         raise DataError(f"{what} is past the limit of {MAX_COEFFICIENTS:,} coefficients. {advice}")
 
 
-def _materialise(
-    spec: ModelSpec, variables: dict[str, Any], rows: Rows, context: Mapping[str, Any]
-) -> tuple[ModelSpec, dict[str, np.ndarray]]:
-    _refuse_unseen_levels(spec, variables, context)
-    table = pd.DataFrame(variables, index=pd.RangeIndex(rows.count), copy=False)
-    with _evaluating():
-        matrix: Any = spec.get_model_matrix(table, context=_scope(context))
-        values = np.asarray(matrix, dtype=np.float64)
-    made = dict(zip(matrix.model_spec.column_names, values.T, strict=True))
-    for name, column in made.items():
-        cells.require_finite(column, f"The term {name!r}", rows.where)
-    return matrix.model_spec, made
+def _products(
+    terms: Iterable[Term], trained: Mapping[str, Trained], spanned: set[Block] | None
+) -> Iterator[tuple[Term, list[tuple[str, Product]]]]:
+    """Each term with its named columns.
+
+    Args:
+        spanned: the blocks that the design has so far, or None to keep redundant columns.
+    """
+    for term in terms:
+        if not (texts := [factor.expr for factor in factors_of([term])]):
+            raise DataError(f"The term {str(term)!r} uses no column of the data.")
+        multiple = math.prod(
+            (float(f.expr) for f in term.factors if f.expr not in texts), start=1.0
+        )
+        spanning = {text for text in texts if trained[text].spans_intercept}
+        blocks = [dict.fromkeys(texts, False)]
+        if spanned is not None:
+            blocks = _new_blocks(texts, spanning, spanned)
+        columns = []
+        for block in blocks:
+            choices = [trained[text].fields(reduced) for text, reduced in block.items()]
+            for backwards in itertools.product(*reversed(choices)):  # the first varies fastest
+                names, fields = zip(*reversed(backwards), strict=True)
+                product = Product(multiple, tuple(zip(block, fields, strict=True)))
+                columns.append((":".join(names), product))
+        yield term, columns
 
 
-def _refuse_unseen_levels(
-    spec: ModelSpec, variables: dict[str, Any], context: Mapping[str, Any]
-) -> None:
-    for factor in _factors(spec.formula):
-        if known := spec.encoder_state.get(factor.expr, (None, {}))[1].get("categories"):
-            found = pd.Series(_evaluate(factor, variables, context)).unique().tolist()
-            if unseen := [level for level in found if level not in set(known)]:
-                raise UnseenLevelError(
-                    f"{factor.expr!r} has levels that the model was not fitted on: "
-                    f"{listing(unseen)}. It knows {listing(known, 12)}."
-                )
+def _new_blocks(texts: list[str], spanning: set[str], spanned: set[Block]) -> list[dict[str, bool]]:
+    """Sets of columns that add a term to the design, and nothing that it has already.
+
+    A category spans the constant and its reduced columns, so a term spans a block for each subset
+    of its categories. Those not in `spanned` are added to it, and are then joined where possible.
+
+    Returns:
+        For each block, its factors, and whether each is reduced.
+    """
+    subsets = itertools.product(*([[text], []] if text in spanning else [[text]] for text in texts))
+    blocks: list[dict[str, bool]] = []
+    for members in sorted((list(itertools.chain(*subset)) for subset in subsets), key=len):
+        if frozenset(members) not in spanned:
+            spanned.add(frozenset(members))
+            _join(blocks, {text: text in spanning for text in members})
+    return blocks
 
 
-def _in_order(
-    names: Iterable[str], made: dict[str, np.ndarray], variables: dict[str, Any], rows: Rows
-) -> list[np.ndarray]:
-    columns = {INTERCEPT: np.broadcast_to(1.0, rows.count), **variables, **made}
-    return [columns[name] for name in names]
+def _join(blocks: list[dict[str, bool]], block: dict[str, bool]) -> None:
+    """Add a block. With one that lacks just a reduced factor, it makes that factor whole."""
+    for other in blocks:
+        extra = [text for text in block if other.get(text) != block[text]]
+        if len(block) == len(other) + 1 and len(extra) == 1 and block[extra[0]]:
+            blocks.remove(other)
+            _join(blocks, block | {extra[0]: False})
+            return
+    blocks.append(block)
