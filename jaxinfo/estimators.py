@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from narwhals.dependencies import is_into_dataframe
 from scipy import linalg
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
@@ -14,6 +15,7 @@ from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from jaxinfo.data.frames import Frame, as_pandas
 from jaxinfo.errors import DataError, EstimationError, warn
 from jaxinfo.models.logit.fits import fit_logit
 from jaxinfo.models.relr.fits import fit_relr
@@ -104,7 +106,7 @@ def _independent(inputs: pd.DataFrame, weights: np.ndarray) -> list[str]:
 
 
 class RELRClassifier(_Classifier):
-    """Reduced Error Logistic Regression. A pandas frame may hold categories and gaps.
+    """Reduced Error Logistic Regression. A frame may hold text, categories and gaps.
 
     The arguments are those of `fit_relr`. With `ordered`, classes are in their sorted order.
     """
@@ -131,9 +133,11 @@ class RELRClassifier(_Classifier):
         return tags
 
     def _table(self, X: Any, *, reset: bool) -> pd.DataFrame:
-        if isinstance(X, pd.DataFrame):
-            validate_data(self, X, reset=reset, skip_check_array=True)
-        table = X if isinstance(X, pd.DataFrame) else super()._table(X, reset=reset)
+        if is_into_dataframe(X):
+            table = X if isinstance(X, pd.DataFrame) else as_pandas(Frame(X))
+            validate_data(self, table, reset=reset, skip_check_array=True)
+        else:
+            table = super()._table(X, reset=reset)
         names = getattr(self, "feature_names_in_", [f"x{k}" for k in range(table.shape[1])])
         return table.set_axis(names, axis=1)
 

@@ -1,3 +1,5 @@
+import errno
+import io
 import json
 import subprocess
 import sys
@@ -5,6 +7,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+import typer
 from typer.testing import CliRunner
 
 import jaxinfo as ji
@@ -98,16 +101,47 @@ def test_an_error_is_one_line_and_leaves_the_output_alone(saved, change, extra, 
     assert page.read_text() == "earlier" and len(list(saved.parent.iterdir())) == 2
 
 
-def test_points_group_thousands_only_beside_decimal_commas(tmp_path):
-    for other, expected in [("0,5", 1200), ("0.5", 1.2)]:
-        (tmp_path / "t.csv").write_text(f'a;b;code;note\n1.200;{other};007;"x\ny"\n30;1;7;z\n')
-        table = ji.read_table(tmp_path / "t.csv")
-        assert table["a"].tolist() == [expected, 30] and table["code"].tolist() == ["007", "7"]
+@pytest.mark.parametrize("name", ["fit", "relr", "balance", "test"])
+def test_every_command_takes_a_sheet_and_rows_to_skip(name, tmp_path):
+    rows = [["by", "me", "today"], ["y", "0", "1"], ["vote", "share", "share"]]
+    rows += [[n % 3 % 2, 0.2 + n / 50, 0.8 - n / 50] for n in range(30)]
+    with pd.ExcelWriter(path := tmp_path / "t.xlsx") as book:
+        pd.DataFrame({"a": [1], "b": [2]}).to_excel(book, sheet_name="Other")
+        pd.DataFrame(rows).to_excel(book, sheet_name="Data", header=False, index=False)
+    words = {
+        "fit": ["y ~ 1"],
+        "relr": ["--outcome", "y", "--features", "0", "--degree", 1, "--selection", "none"],
+        "balance": ["~ y", "--moment", "y=0.5"],
+        "test": ["--choice", "y"],
+    }[name]
+    arguments = [name, path, *words, "--sheet", "Data", "--skip-rows", 1]
+    assert "--skip-under-header 1" in run(*arguments).stderr
+    result = figures(*arguments, "--skip-under-header", 1)
+    if name == "balance":
+        assert result["balance"]["y"]["before"] == pytest.approx(1 / 3)
+    else:
+        assert result["information_test"]["cases"] == 30
 
 
-def test_rs_missing_value_is_no_category(tmp_path):
-    (tmp_path / "t.csv").write_text('x,region\n1,NA\n2,"NA"\n3,EU\n')
-    assert ji.read_table(tmp_path / "t.csv")["region"].isna().tolist() == [True, False, False]
+def test_rows_skipped_in_one_file_are_not_skipped_in_the_other(saved):
+    result = run("fit", saved, TRIP_MODEL, "--hold-out", saved, "--skip-under-header", 4)
+    assert "once for each" in result.stderr
+
+
+def test_windows_leaves_a_formula_as_typed(monkeypatch):
+    monkeypatch.setattr(typer.core, "_main", lambda _, **settings: settings)
+    assert typer.main.get_command(app).main()["windows_expand_args"] is False
+
+
+def test_a_full_disk_is_one_line(saved, monkeypatch, capsys):
+    class Full(io.StringIO):
+        def flush(self):
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(sys, "stdout", Full())
+    assert app(["fit", str(saved), TRIP_MODEL, *LAYOUT], standalone_mode=False) == 1
+    error = capsys.readouterr().err
+    assert error == "Error: Cannot write to standard output: No space left on device.\n"
 
 
 def test_an_input_is_never_overwritten(saved):
@@ -189,22 +223,3 @@ def test_relr_and_balance(tmp_path):
         voters.query("vote == 1")["educ"].mean()
     )
     assert weighted["balancing_weight"] @ voters["PID"] == pytest.approx(found["means"]["PID"])
-
-
-def test_a_workbooks_codes_survive_blank_rows_and_cells_typed_as_text(tmp_path):
-    table = pd.DataFrame(
-        {"mode": [2, None, "10", 1], "zip": ["007", None, "12", "5"]}, dtype=object
-    )
-    table.to_excel(tmp_path / "t.xlsx", index=False)
-    found = ji.read_table(tmp_path / "t.xlsx")
-    assert found.to_csv(index=False).split() == ["mode,zip", "2,007", "10,12", "1,5"]
-    assert found["mode"].dtype == np.int64
-
-
-@pytest.mark.parametrize("suffix", ["parquet", "dta", "xlsx"])
-def test_a_file_cut_short_is_refused(suffix, trips, tmp_path):
-    path = tmp_path / f"t.{suffix}"
-    getattr(trips, {"parquet": "to_parquet", "dta": "to_stata", "xlsx": "to_excel"}[suffix])(path)
-    path.write_bytes(path.read_bytes()[:-200])
-    with pytest.raises(ji.DataError, match="Cannot read"):
-        ji.read_table(path)

@@ -4,6 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 
@@ -339,6 +340,45 @@ def test_inputs_held_as_text(enter, voters):
     faults = [(f"'age'.*{cell}", changed(voters, 5, age=cell), {}) for cell in ("n/a", "#DIV/0!")]
     faults += [("could mean 1200 or 1.2", changed(voters, 5, age="1,200"), {})]
     assert_refused(enter, ji.DataError, faults)
+
+
+@through(ROW_FITS, only=["fit_logit", "jaxinfo fit", "fit_relr", "jaxinfo relr"])
+def test_an_outcome_typed_in_two_ways(enter, voters):
+    party = np.where(voters["vote"], "Right", np.where(voters.index % 9, "Left", "left."))
+    with pytest.raises(ji.DataError, match=r"'Left', 'left\.'"):
+        enter(voters.assign(vote=party))
+
+
+@through(ROW_FITS, only=RELRS)
+def test_codes_and_respelt_levels_as_inputs(enter, voters):
+    def coded(*labels):
+        return voters.assign(age=np.array(labels)[voters["age"] % 3])
+
+    assert_allclose(enter(coded("02139", "10027", "94305"))(), enter(coded("a", "b", "c"))())
+    faults = [
+        ("'North', 'north'", coded("north", "North", "south"), {}),
+        (r"C\(age\)", coded("1.1", "1.10", "1.2"), {}),
+        (r"C\(age\)", coded("1", "1,3", "2,3"), {}),
+    ]
+    assert_refused(enter, ji.DataError, faults)
+
+
+def test_big_endian_arrays(voters):
+    def fit(order):
+        y, x = voters["vote"].to_numpy(f"{order}i4"), voters[["age"]].to_numpy(f"{order}f8")
+        ones = np.ones((len(y), 2), f"{order}f4")
+        by_case = {"weights": x[:, 0], "panel": np.arange(len(y)).astype(f"{order}f8")}
+        return ji.fit_arrays(ji.Arrays(y, individual=x, available=ones, **by_case)).coefficients
+
+    assert_allclose(fit(">"), fit("<"))
+
+
+def test_a_polars_frame_with_text_in_a_classifier(voters):
+    inputs = voters[["selfLR"]].assign(age=np.where(voters["age"] > 50, "old", "young"))
+    model = ji.estimators.RELRClassifier(**PLAIN_RELR)
+    expected = model.fit(inputs, voters["vote"]).predict_proba(inputs)
+    inputs = pl.from_pandas(inputs)
+    assert_allclose(model.fit(inputs, voters["vote"]).predict_proba(inputs), expected)
 
 
 def spreadsheet_export(table):

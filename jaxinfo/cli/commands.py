@@ -5,13 +5,25 @@ from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
+from typer.core import TyperGroup
 
-import jaxinfo as ji
 from jaxinfo.cli import options
 from jaxinfo.cli.options import column, inference, listed, pairs
-from jaxinfo.cli.running import Destination, run
+from jaxinfo.cli.running import Destination, running
+from jaxinfo.errors import DataError
+lazy from jaxinfo.cli import studies
+lazy from jaxinfo.cli.reading import read_tables
+
+
+class _LiteralArguments(TyperGroup):
+    """On Windows, typer would take a formula's ~ for a home folder, and its * for files."""
+
+    def main(self, *arguments: Any, **settings: Any) -> Any:
+        return super().main(*arguments, **settings | {"windows_expand_args": False})
+
 
 app = typer.Typer(
+    cls=_LiteralArguments,
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -23,7 +35,8 @@ app = typer.Typer(
 @app.command()
 def demo(replicates: options.Replicates = 2000, seed: options.Seed = 0) -> None:
     """Fit the bundled TravelMode data, measure its information and bootstrap it."""
-    run(Destination(), lambda studies: studies.demo(replicates, seed))
+    with running(Destination()) as deliver:
+        deliver(studies.demo(replicates, seed))
 
 
 @app.command()
@@ -54,13 +67,16 @@ def fit(
     bootstrap: options.Replicates = 0,
     seed: options.Seed = 0,
     encoding: options.Encoding = "utf-8",
+    decimal: options.Decimal = None,
+    sheet: options.Sheet = None,
+    skip_rows: options.SkipRows = None,
+    skip_under_header: options.SkipUnderHeader = None,
     json: options.Json = False,
     html: options.Html = None,
     output: options.Output = None,
 ) -> None:
     """Fit a maximum-entropy logit to long, wide or row-per-case data."""
-
-    def study(studies: Any) -> Any:
+    with running(Destination(json, html, output, files := (file, hold_out))) as deliver:
         roles = {"case": case, "alternative": alternative, "available": available, "prior": prior}
         roles |= {
             "weights": weights,
@@ -69,13 +85,12 @@ def fit(
             "reference": reference,
         }
         given = {"moments": pairs(moment, "--moment"), "fixed": pairs(fixed, "--fixed")}
-        tables = [_read(path, encoding) for path in (file, hold_out)]
+        tables = read_tables(files, encoding, decimal, sheet, skip_rows, skip_under_header)
         if alternatives or varying:
             wide = (listed(alternatives), pairs(varying, "--varying") or {})
             tables, roles = studies.lengthened(formula, tables, roles, *wide)
-        return studies.logit(formula, *tables, roles | given, null, (bootstrap, seed))
-
-    run(Destination(json, html, output, (file, hold_out)), study)
+        table, held_out = tables
+        deliver(studies.logit(formula, table, held_out, roles | given, null, (bootstrap, seed)))
 
 
 @app.command()
@@ -99,6 +114,10 @@ def test(
         inference("Of a maximum-likelihood fit to these choices, beyond the null's.", least=1),
     ] = None,
     encoding: options.Encoding = "utf-8",
+    decimal: options.Decimal = None,
+    sheet: options.Sheet = None,
+    skip_rows: options.SkipRows = None,
+    skip_under_header: options.SkipUnderHeader = None,
     json: options.Json = False,
     html: options.Html = None,
 ) -> None:
@@ -106,10 +125,9 @@ def test(
     layout = (choice, probabilities, listed(alternatives), available)
     roles = {"weights": weights, "frequencies": frequencies, "panel": panel}
     settings = {"null": null, "hold_out": hold_out, "degrees_of_freedom": degrees_of_freedom}
-    run(
-        Destination(json, html, None, (file,)),
-        lambda studies: studies.predictions(_read(file, encoding), *layout, roles, settings),
-    )
+    with running(Destination(json, html, None, (file,))) as deliver:
+        (table,) = read_tables((file,), encoding, decimal, sheet, skip_rows, skip_under_header)
+        deliver(studies.predictions(table, *layout, roles, settings))
 
 
 @app.command()
@@ -132,6 +150,10 @@ def relr(
     bootstrap: options.Replicates = 0,
     seed: options.Seed = 0,
     encoding: options.Encoding = "utf-8",
+    decimal: options.Decimal = None,
+    sheet: options.Sheet = None,
+    skip_rows: options.SkipRows = None,
+    skip_under_header: options.SkipUnderHeader = None,
     json: options.Json = False,
     html: options.Html = None,
     output: options.Output = None,
@@ -146,12 +168,9 @@ def relr(
     settings |= {"degree": degree, "interactions": interactions}
     settings |= {"weights": weights, "frequencies": frequencies, "panel": panel}
     settings["selection"] = None if selection.lower() == "none" else selection
-    run(
-        Destination(json, html, output, (file, hold_out)),
-        lambda studies: studies.relr(
-            _read(file, encoding), _read(hold_out, encoding), settings, (bootstrap, seed)
-        ),
-    )
+    with running(Destination(json, html, output, files := (file, hold_out))) as deliver:
+        table, held_out = read_tables(files, encoding, decimal, sheet, skip_rows, skip_under_header)
+        deliver(studies.relr(table, held_out, settings, (bootstrap, seed)))
 
 
 @app.command()
@@ -165,22 +184,18 @@ def balance(
     bootstrap: options.Replicates = 0,
     seed: options.Seed = 0,
     encoding: options.Encoding = "utf-8",
+    decimal: options.Decimal = None,
+    sheet: options.Sheet = None,
+    skip_rows: options.SkipRows = None,
+    skip_under_header: options.SkipUnderHeader = None,
     json: options.Json = False,
     html: options.Html = None,
     output: options.Output = None,
 ) -> None:
     """Weight a sample's rows to meet target means: entropy balancing, or raking."""
-
-    def study(studies: Any) -> Any:
+    with running(Destination(json, html, output, files := (file, target))) as deliver:
         if (target is None) == (not moment):
-            raise ji.DataError("Give either --target or --moment.")
-        moments = pairs(moment, "--moment") or _read(target, encoding)
-        return studies.balance(
-            formula, _read(file, encoding), moments, prior, outcome, (bootstrap, seed)
-        )
-
-    run(Destination(json, html, output, (file, target)), study)
-
-
-def _read(path: Path | None, encoding: str) -> Any:
-    return None if path is None else ji.read_table(path, encoding=encoding)
+            raise DataError("Give either --target or --moment.")
+        table, targets = read_tables(files, encoding, decimal, sheet, skip_rows, skip_under_header)
+        moments = pairs(moment, "--moment") or targets
+        deliver(studies.balance(formula, table, moments, prior, outcome, (bootstrap, seed)))

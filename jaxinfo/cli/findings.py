@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib.figure import Figure
 
 from jaxinfo.report.exports import export_table, write_whole
 from jaxinfo.report.tables import Report
@@ -56,8 +57,6 @@ class Findings:
             write_whole(page, content.encode())
 
     def _as_html(self) -> str:
-        from matplotlib.figure import Figure
-
         parts = [report._repr_html_() for report in self.reports]
         for caption, draw in self.plots.items():
             figure, picture = Figure(figsize=(7, 4.5), layout="constrained"), io.BytesIO()

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from jaxinfo.errors import DataError
 
-_COLUMNS, _INFERENCE, _OUTPUT = "Columns", "Inference", "Output"
+_COLUMNS, _INFERENCE, _INPUT, _OUTPUT = "Columns", "Inference", "Input", "Output"
 
 
 def column(text: str) -> object:
@@ -20,8 +20,18 @@ def inference(text: str, **settings: int) -> object:
     return Option(help=text, rich_help_panel=_INFERENCE, min=settings.get("least"))
 
 
+def _rows_to_skip(text: str) -> object:
+    return Option(help=f"{text}, once for each file.", min=0, rich_help_panel=_INPUT)
+
+
 File = Annotated[Path, Argument(help="A CSV, Parquet, Stata or Excel file.")]
-Encoding = Annotated[str, Option(help="Of CSV files: utf-8, utf-16 or latin-1.")]
+Encoding = Annotated[str, Option(help="Of CSV files, such as cp1252.", rich_help_panel=_INPUT)]
+Decimal = Annotated[str | None, Option(help="The decimal mark: . or ,", rich_help_panel=_INPUT)]
+Sheet = Annotated[
+    list[str] | None, Option(help="A sheet's name, once for each workbook.", rich_help_panel=_INPUT)
+]
+SkipRows = Annotated[list[int] | None, _rows_to_skip("Rows above the header")]
+SkipUnderHeader = Annotated[list[int] | None, _rows_to_skip("Rows of questions or units")]
 Weights = Annotated[str | None, column("Sampling weights.")]
 Frequencies = Annotated[str | None, column("Counts of identical cases.")]
 Panel = Annotated[str | None, column("People's ids, for repeated choices.")]

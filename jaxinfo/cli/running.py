@@ -1,16 +1,17 @@
 """Running a command: its result goes to standard output, and all else to standard error."""
 
-import importlib
+import contextlib
 import importlib.util
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import typer
 
 from jaxinfo.errors import DataError, EstimationError
+lazy from jaxinfo.cli.findings import Findings
 
 
 class Destination(NamedTuple):
@@ -35,21 +36,36 @@ class Destination(NamedTuple):
         if self.html and not importlib.util.find_spec("matplotlib"):
             raise DataError("--html draws plots, so it needs matplotlib: pip install matplotlib")
 
+    def deliver(self, findings: Findings) -> None:
+        """Write the files, and print the report."""
+        text = findings.as_json() if self.json else findings.as_text()
+        findings.save(self.html, self.table)
+        _print(text)
 
-def run(destination: Destination, study: Callable[[Any], Any]) -> None:
-    """Call `study` with the module `studies`, and deliver the `Findings` that it returns."""
+
+@contextlib.contextmanager
+def running(destination: Destination) -> Iterator[Callable[[Findings], None]]:
+    """Give the function that delivers a command's findings, and turn an error into one line."""
     try:
         destination.check()
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _say(f"Warning: {message}")
-            findings = study(importlib.import_module("jaxinfo.cli.studies"))
-            text = findings.as_json() if destination.json else findings.as_text()
-            findings.save(destination.html, destination.table)
+            yield destination.deliver
     except (DataError, EstimationError) as error:
         _say(f"Error: {error}")
         raise typer.Exit(1) from None
+
+
+def _print(text: str) -> None:
     encoding = sys.stdout.encoding or "utf-8"
-    print(text.encode(encoding, "replace").decode(encoding))
+    try:
+        print(text.encode(encoding, "replace").decode(encoding), flush=True)
+    except BrokenPipeError:
+        raise  # the reader has seen enough, and typer exits quietly
+    except OSError as error:
+        with contextlib.suppress(OSError):
+            sys.stdout.close()  # or Python would try to flush it again at exit
+        raise DataError(f"Cannot write to standard output: {error.strerror}.") from None
 
 
 def _say(message: str) -> None:

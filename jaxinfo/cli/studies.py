@@ -154,7 +154,8 @@ def balance(
         [fit.summary()], {name: getattr(fit, name) for name in names} | {"balance": fit.balance()}
     )
     weights = fit.probabilities.rename("balancing_weight")
-    found.table = lambda: pd.concat([table, weights], axis=1).reset_index(drop=True)
+    unnamed_index = not any(table.index.names)
+    found.table = lambda: pd.concat([table, weights], axis=1).reset_index(drop=unnamed_index)
     if outcome is not None:
         found.figures["means"] = {outcome: fit.mean(outcome)}
         found.reports.append(Report("Weighted mean", found.figures["means"]))

@@ -10,6 +10,7 @@ import pandas as pd
 from jaxinfo.backend.threads import on_cpu
 from jaxinfo.core.attributes import Attributes
 from jaxinfo.data import cells
+from jaxinfo.data.frames import in_native_order
 from jaxinfo.data.layouts import naming
 from jaxinfo.data.predictions import by_case
 from jaxinfo.data.sampling import Sampling, read_sampling
@@ -75,7 +76,10 @@ def read_observations(
     if arrays.choices is None:
         raise DataError("The arrays have no `choices`.")
     given = {name: getattr(arrays, name) for name in names if getattr(arrays, name) is not None}
-    columns = {name: by_case(np.asarray(values), cases, name) for name, values in given.items()}
+    columns = {
+        name: by_case(in_native_order(np.asarray(values)), cases, name)
+        for name, values in given.items()
+    }
     column = columns.pop("choices")
     chosen = column.to_numpy() if column.dtype.kind in "iub" else cells.numbers(column, where)
     wrong = (chosen < 0) | (chosen >= (width or len(cases)))
@@ -98,7 +102,7 @@ def _as_array(values: Any, name: str) -> Any:
     if isinstance(values, jax.Array) and not values.is_fully_addressable:
         raise DataError(f"`{name}` spans several hosts. Pass each host's own cases.")
     if not isinstance(values, jax.Array) or on_cpu():
-        values = np.asanyarray(values)
+        values = in_native_order(np.asanyarray(values))
     if values.dtype.kind not in "fiub" or np.ma.is_masked(values):
         raise DataError(f"`{name}` must hold plain numbers. For text and gaps, use fit_logit.")
     return values

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Callable
+from decimal import Decimal
+from numbers import Real
 from unicodedata import normalize
 
 import numpy as np
@@ -123,7 +125,11 @@ def numbers(column: pd.Series, where: Where) -> np.ndarray:
         values = column.to_numpy(dtype=np.float64, na_value=np.nan)
     else:
         codes, distinct = labels(column, where)
-        values = numerals.parse(_texts(distinct), column.name)[codes]
+        is_number = np.array([isinstance(label, Real | Decimal) for label in distinct.to_list()])
+        meanings = np.empty(len(distinct))
+        meanings[is_number] = distinct[is_number].to_list()
+        meanings[~is_number] = numerals.parse(_texts(distinct[~is_number]), column.name)
+        values = meanings[codes]
     require_finite(values, f"Column {column.name!r}", where)
     return values
 
@@ -142,7 +148,7 @@ def require_finite(values: np.ndarray, what: str, where: Where) -> None:
 
 def looks_numeric(found: pd.Index, codes: np.ndarray) -> bool:
     """Whether most of a text column was meant as numbers."""
-    numeric = np.array([bool(numerals._NUMERAL.fullmatch(str(label))) for label in found])
+    numeric = np.array([numerals.is_numeral(str(label)) for label in found])
     return bool(numeric.mean() > 0.5 or numeric[codes].mean() > 0.5)
 
 

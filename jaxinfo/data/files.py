@@ -1,140 +1,110 @@
 """Reading a table from a CSV, Parquet, Stata or Excel file, as people really save them."""
 
-import glob
 import os
 import re
-import warnings
+from collections import Counter
 from pathlib import Path
 
-import duckdb
-import numpy as np
 import pandas as pd
 
-from jaxinfo.errors import DataError, listing
+from jaxinfo.data import delimited, numerals
+from jaxinfo.data.grids import Grid, table_of
+from jaxinfo.errors import DataError, require_count
+lazy from jaxinfo.data.parquet import read_parquet
+lazy from jaxinfo.data.workbooks import read_sheet
 
-_HEAD_ROWS = 50
-_WORKBOOKS = (".xlsx", ".xlsm", ".xls")
-_WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,14}")
-_TYPES = ("BIGINT", "DOUBLE", "VARCHAR")
-# The narrowest type that holds a column. A code such as 007, or one too long for a float, is not
-# a number.
-_KIND = r"""max(CASE
-    WHEN coalesce({0}, 'NA') = 'NA' THEN 1
-    WHEN TRY_CAST({0} AS DOUBLE) IS NULL OR regexp_matches({0}, '^0\d|_|^\d{{16,}}$') THEN 2
-    WHEN regexp_full_match({0}, '-?\d+') THEN 0
-    ELSE 1 END)"""
-_DECIMAL_COMMAS = r"bool_or(regexp_full_match({0}, '-?[\d.]+,(\d\d?|\d{{4,}})'))"
-_MAYBE_GROUPED = r"bool_and(regexp_full_match({0}, 'NA|-?\d+|-?[1-9]\d{{0,2}}(\.\d{{3}})+'))"
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+SAVED_FRAMES = (".parquet", ".pq", ".dta")
 
 
-def read_table(path: str | os.PathLike, *, encoding: str = "utf-8") -> pd.DataFrame:
+def read_table(
+    path: str | os.PathLike,
+    *,
+    encoding: str = "utf-8",
+    sheet: str | int | None = None,
+    skip_rows: int | None = None,
+    skip_under_header: int | None = None,
+    decimal: str | None = None,
+) -> pd.DataFrame:
     """A file's table. Title rows above its header, blank rows and spaces around cells are dropped.
 
+    A column of plain numbers is numeric. Any other stays as typed, until it is used as a number.
+
     Args:
-        path: ends in ``.parquet``, ``.dta`` or ``.xlsx``, whose first sheet is read; anything
-            else is delimited text.
-        encoding: of delimited text: ``"utf-8"``, ``"utf-16"`` or ``"latin-1"``.
+        path: a Parquet, Stata or spreadsheet file, by its suffix; anything else is delimited text.
+        encoding: of delimited text: any that Python knows, such as ``"cp1252"`` or ``"utf-16"``.
+        sheet: a workbook's sheet, by name or by position from 0. By default the first visible one.
+        skip_rows: how many rows lie above the header. By default the header is looked for.
+        skip_under_header: how many rows of questions or units lie under the header. By default
+            rows that look like them are an error.
+        decimal: ``"."`` or ``","``, which settles what ``1.200`` and ``1,200`` mean.
     """
     file = Path(path)
+    suffix = file.suffix.lower()
+    for name, count in [("skip_rows", skip_rows), ("skip_under_header", skip_under_header)]:
+        if count is not None:
+            require_count(count, name, least=0)
+    if decimal not in (None, ".", ","):
+        raise DataError(f"`decimal` must be '.' or ',', not {decimal!r}.")
     if not file.is_file():
         raise DataError(f"There is no file {str(path)!r}.")
     if not file.stat().st_size:
         raise DataError(f"{path} is empty.")
     try:
-        table = _read(file.resolve(), encoding)
-    except DataError, MemoryError:
+        if suffix in SAVED_FRAMES:
+            table = _read_stata(file) if suffix == ".dta" else read_parquet(file)
+        elif suffix in WORKBOOKS:
+            table = read_sheet(file, sheet, skip_rows, skip_under_header, decimal)
+        else:
+            grid = _text_grid(_decoded(file, encoding).split("\n", skip_rows or 0)[-1], decimal)
+            table = table_of(grid, skip_rows is None, skip_under_header)
+    except MemoryError:
         raise
     except Exception as error:  # each library has its own errors for a damaged file
-        reason = " ".join(line.strip() for line in str(error).splitlines()[:3] if line.strip())
-        if "encod" in reason or "unicode" in reason.lower():
-            reason = f"it is not {encoding} text. Save it as CSV UTF-8, or give its encoding."
-        elif "sniffing" in reason:
-            reason = "its separators, quotes or line ends are not consistent. Save it again as CSV."
-        raise DataError(f"Cannot read {path}: {reason[:300]}") from None
-    prose = table.shape[1] == 1 and str(table.columns[0]).count(" ") > 1
-    if file.suffix.lower() in _WORKBOOKS and (prose or not len(table)):
-        raise DataError("The workbook's first sheet has no rows of data. Move the table there.")
-    if prose:
-        raise DataError(f"{path} has one column. Separate values with commas, semicolons or tabs.")
+        reason = " ".join(line.strip() for line in str(error).splitlines()[:3])
+        raise DataError(f"Cannot read {path}: {reason[:500]}") from None
     if not len(table):
         raise DataError(f"{path} has no rows of data.")
     return table
 
 
-def connect() -> duckdb.DuckDBPyConnection:
-    """DuckDB, in memory, quiet, and never fetching an extension."""
-    connection = duckdb.connect(config={"autoinstall_known_extensions": False})
-    connection.execute("SET enable_progress_bar = false")
-    return connection
-
-
-def _read(file: Path, encoding: str) -> pd.DataFrame:
-    suffix = file.suffix.lower()
-    if suffix == ".dta":
-        return pd.read_stata(file, order_categoricals=False)
-    if suffix in _WORKBOOKS:
-        with warnings.catch_warnings(action="ignore"):
-            cells = pd.read_excel(file, header=None, dtype=object, keep_default_na=False)
-        return _under_header(cells.map(lambda v: v.strip() if isinstance(v, str) else v))
-    with connect() as connection:
-        if suffix in (".parquet", ".pq"):
-            return connection.read_parquet(glob.escape(str(file))).df()
-        return _delimited(connection, glob.escape(str(file)), encoding)
-
-
-def _header_row(head: pd.DataFrame) -> int:
-    """The first row that is mostly filled. Titles and notes take a cell or two."""
-    filled = (head.notna() & (head != "")).sum(axis=1).to_numpy()
-    if not filled.any():
-        raise DataError("The file is empty.")
-    return int(np.argmax(filled >= max(min(2, filled.max()), 0.7 * filled.max())))
-
-
-def _under_header(cells: pd.DataFrame) -> pd.DataFrame:
-    row = _header_row(cells.head(_HEAD_ROWS))
-    body = cells.iloc[row + 1 :].mask(lambda body: body == "").dropna(how="all")
-    return _named(body.apply(_whole_numbers).infer_objects(), cells.iloc[row])
-
-
-def _whole_numbers(column: pd.Series) -> pd.Series:
-    """Ids and codes are often typed as text in some cells. One such as 007 stays text."""
-    whole = column.dropna().map(lambda cell: bool(_WHOLE_NUMBER.fullmatch(str(cell))))
-    return pd.to_numeric(column) if whole.all() else column
-
-
-def _named(body: pd.DataFrame, header: pd.Series) -> pd.DataFrame:
-    """Rows count from 1. A column with no name holds row numbers or nothing, and is left out."""
-    names = header.fillna("").astype(str).str.strip().to_numpy()
-    body = body.set_axis(pd.RangeIndex(1, len(body) + 1))
-    beyond = body.iloc[:, np.flatnonzero(names != "")[-1] + 1 :].notna().any(axis=1)
-    if beyond.any():
+def _decoded(file: Path, encoding: str) -> str:
+    """The file's text, with every line ending in a plain newline."""
+    try:
+        return file.read_text(encoding).removeprefix("\ufeff")
+    except UnicodeError:
         raise DataError(
-            f"There are more cells than column names in data row {listing(body.index[beyond])}. "
-            "Is a separator inside a value, or a name missing?"
-        )
-    return body.iloc[:, names != ""].set_axis(names[names != ""], axis=1)
+            f"it is not {encoding} text. Save it as CSV UTF-8, or give its encoding."
+        ) from None
 
 
-def _delimited(connection: duckdb.DuckDBPyConnection, path: str, encoding: str) -> pd.DataFrame:
-    """Read every cell as text, find the header, and then convert the columns of numbers."""
-    connection.execute(
-        "CREATE TABLE cells AS SELECT nullif(trim(COLUMNS(*), ' \u00a0'), '') FROM read_csv(?, "
-        "header = false, all_varchar = true, null_padding = true, parallel = false, "
-        "comment = '', nullstr = ['', 'NA'], allow_quoted_nulls = false, encoding = ?)",
-        [path, encoding],
+def _text_grid(text: str, decimal: str | None) -> Grid:
+    if "\0" in text[:100]:
+        raise DataError("it is not text, or it needs another `encoding`, such as utf-16-le.")
+    columns, separator = delimited.split(text)
+    # Between commas, a cell too many is more often a decimal comma than a row's name.
+    quoted_first = re.search(r'\n".*\n?\Z', text[-10_000:]) is not None
+    return Grid(
+        columns,
+        lambda _place, _rows, texts: numerals.typed(texts, decimal, either_mark=separator == ";"),
+        may_name_rows=separator != "," or quoted_first,
     )
-    head = connection.execute(f"FROM cells LIMIT {_HEAD_ROWS}").df()
-    row, columns = _header_row(head), [f"#{place + 1}" for place in range(head.shape[1])]
-    body = f"FROM cells WHERE rowid > {row} AND coalesce({', '.join(columns)}) IS NOT NULL"
-    tests = (test.format(c) for c in columns for test in (_KIND, _DECIMAL_COMMAS, _MAYBE_GROUPED))
-    found = connection.execute(f"SELECT {', '.join(tests)} {body}").fetchall()[0]
-    kinds, commas, grouped = found[::3], any(found[1::3]), found[2::3]
-    # Where other numbers have decimal commas, 1.200 is twelve hundred.
-    columns = [
-        f"replace({c}, '.', '')" if commas and g else c
-        for c, g in zip(columns, grouped, strict=True)
-    ]
-    typed = (
-        f"TRY_CAST({c} AS {_TYPES[kind or 0]})" for c, kind in zip(columns, kinds, strict=True)
-    )
-    return _named(connection.execute(f"SELECT {', '.join(typed)} {body}").df(), head.iloc[row])
+
+
+def _read_stata(file: Path) -> pd.DataFrame:
+    """Value labels make a column a category only if every value in it has one."""
+    with pd.io.stata.StataReader(file, convert_categoricals=False, preserve_dtypes=False) as reader:
+        table, label_sets = reader.read(), reader.value_labels()
+        # pandas has no public way to ask which set of labels a variable uses.
+        set_names = reader._lbllist
+    for name, set_name in zip(table.columns, set_names, strict=True):
+        if not (labels := label_sets.get(set_name)):
+            continue
+        coded = table[name].astype("category")
+        values = coded.cat.categories.to_list()
+        if values and all(value in labels for value in values):
+            uses = Counter(labels[value] for value in values)
+            table[name] = coded.cat.rename_categories(
+                [labels[v] if uses[labels[v]] == 1 else f"{labels[v]} ({v:.0f})" for v in values]
+            )
+    return table

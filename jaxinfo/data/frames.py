@@ -104,6 +104,8 @@ class Frame:
         column = self._data[name]
         if isinstance(column, pd.Series):
             index = column.index
+            if isinstance(column.dtype, np.dtype) and not column.dtype.isnative:
+                return pd.Series(in_native_order(column.to_numpy()), name=name, copy=False)
             by_position = isinstance(index, pd.RangeIndex) and (index.start, index.step) == (0, 1)
             return column if by_position else pd.Series(column.array, name=name, copy=False)
         if isinstance(column.dtype, nw.Decimal):
@@ -115,6 +117,11 @@ class Frame:
             categories = column.cat.get_categories().to_list()
             return pd.Series(pd.Categorical(column.to_numpy(), categories), name=name)
         return pd.Series(column.to_numpy(), name=name, copy=False)
+
+
+def in_native_order(values: np.ndarray) -> np.ndarray:
+    """The array itself, or a copy if it is big-endian, which JAX and pandas refuse."""
+    return values if values.dtype.isnative else values.astype(values.dtype.newbyteorder("="))
 
 
 def as_frame(data: Any) -> Frame:

@@ -1,10 +1,13 @@
 """What text made of digits means: a number, a code, or either. A column's own cells decide."""
 
+import contextlib
 import re
 from collections.abc import Collection, Sequence
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from jaxinfo.errors import DataError, listing
 
@@ -19,6 +22,12 @@ _ZERO_PADDED = re.compile(r"0\d[\d.]*")
 _OUTLINE_NUMBER = re.compile(r"\d+\.(0|[1-9]\d*)")
 _OPTIONS = re.compile(r"[1-9]\d?(,[1-9]\d?)*")
 _MOST_OPTIONS = 20
+_MISSING = ("NA", "NaN", "nan")
+
+
+def is_numeral(text: str) -> bool:
+    """Whether a text is written like a number, a percentage or a sum of money."""
+    return _NUMERAL.fullmatch(text) is not None
 
 
 def are_quantities(texts: Sequence[str], codes: np.ndarray, name: object) -> bool:
@@ -26,7 +35,7 @@ def are_quantities(texts: Sequence[str], codes: np.ndarray, name: object) -> boo
 
     Raises if it could as well be codes.
     """
-    numeral = np.array([bool(_NUMERAL.fullmatch(text)) for text in texts])
+    numeral = np.array([is_numeral(text) for text in texts])
     if len(texts) > _MOST_LEVELS_WITH_UNITS:
         numeral |= [bool(_WITH_UNIT.fullmatch(text)) for text in texts]
     if numeral.mean() <= 0.5 and numeral[codes].mean() <= 0.5:
@@ -57,7 +66,11 @@ def option_lists(texts: Collection[str]) -> list[str]:
 
 def parse(texts: Sequence[str], name: object) -> np.ndarray:
     """The numbers that a column's texts stand for, if they have one possible meaning."""
-    readings = [read_with_mark(texts, decimal) for decimal in _THOUSANDS]
+    cells = pa.array(texts, pa.large_string())
+    readings = [
+        _values(pc.if_else(_matches(cells, _pattern(decimal)), cells, None), decimal)
+        for decimal in _THOUSANDS
+    ]
     whole = [reading for reading in readings if not np.isnan(reading).any()]
     if whole and np.array_equal(whole[0], whole[-1]):
         return whole[0]
@@ -76,14 +89,82 @@ def parse(texts: Sequence[str], name: object) -> np.ndarray:
     )
 
 
-def read_with_mark(texts: Sequence[str], decimal: str) -> np.ndarray:
-    """The numbers that texts stand for under one decimal mark, with NaN where there is none."""
-    thousands = _THOUSANDS[decimal]
-    grouped = rf"[1-9]\d{{0,2}}(?:[{thousands}]\d{{3}})+"
-    digits = rf"(?:\d+|{grouped})(?:[{decimal}]\d*)?|[{decimal}]\d+"
-    is_number = re.compile(rf"[-+−]?(?:(?:{digits})(?:e[-+]?\d+)?|inf)", re.IGNORECASE).fullmatch
-    plain = str.maketrans(f"{decimal}−", ".-", thousands)
-    return np.array([float(text.translate(plain)) if is_number(text) else np.nan for text in texts])
+def typed(texts: pa.Array, decimal: str | None = None, *, either_mark: bool = False) -> pd.Series:
+    """A file's column as numbers if it plainly holds them and no ids would merge, else as typed.
+
+    Args:
+        decimal: the decimal mark, if the user gave it.
+        either_mark: the file may have decimal commas, as one with semicolons may.
+    """
+    encoded = texts.dictionary_encode()
+    distinct = encoded.dictionary
+    if not texts.null_count and _all_match(distinct, r"0|-?[1-9]\d{0,18}"):
+        with contextlib.suppress(pa.ArrowInvalid):  # too large
+            return distinct.cast(pa.int64()).take(encoded.indices).to_pandas()
+    stated = ~pc.is_in(distinct, pa.array(_MISSING, distinct.type)).to_numpy(False)
+    numbers = _plain_numbers(distinct.filter(stated), decimal, either_mark)
+    if numbers is None:
+        return texts.to_pandas()
+    values = np.full(len(distinct) + 1, np.nan)
+    values[:-1][stated] = numbers
+    return pd.Series(values[encoded.indices.fill_null(-1).to_numpy()], copy=False)
+
+
+def _plain_numbers(texts: pa.Array, decimal: str | None, either_mark: bool) -> np.ndarray | None:
+    """The values of distinct texts, or None if they may be codes or have two meanings."""
+    if decimal is None and either_mark and _all_match(texts, _pattern(",")):
+        if _all_match(texts, _pattern(".")) and _any_match(texts, r"\."):
+            return None
+        if _all_match(texts, _OPTIONS.pattern) and _lists_lone_options(texts.to_pylist()):
+            return None
+        decimal = ","
+    elif not _all_match(texts, _pattern(decimal or ".", grouped=decimal is not None)):
+        return None
+    # Codes such as 007, and ids too long for a float.
+    if _any_match(texts, r"^0\d|^-?\d{16,}$"):
+        return None
+    values = _values(texts, decimal or ".")
+    count = len(np.unique(values))
+    if count < len(values) and values.min() >= 0:
+        # 2 and 2.0 are one id, but 1.1 and 1.10 are two.
+        spellings = pc.replace_substring_regex(texts, rf"^-|[{decimal or '.'}]0*$", "")
+        if len(spellings.unique()) > count:
+            return None
+    return values
+
+
+def _lists_lone_options(texts: list[str]) -> bool:
+    """Whether the texts list options, each of which is also some row's whole answer."""
+    options = {option for text in option_lists(texts) for option in text.split(",")}
+    return bool(options) and options <= set(texts)
+
+
+def _pattern(decimal: str, grouped: bool = True) -> str:
+    """Of a number with this decimal mark."""
+    whole = r"\d+" + rf"|[1-9]\d{{0,2}}(?:[{_THOUSANDS[decimal]}]\d{{3}})+" * grouped
+    digits = rf"(?:{whole})(?:[{decimal}]\d*)?|[{decimal}]\d+"
+    return rf"[-+−]?(?:(?:{digits})(?:[eE][-+]?\d+)?|(?i:inf|infinity))"
+
+
+def _matches(texts: pa.Array, pattern: str) -> pa.Array:
+    return pc.match_substring_regex(texts, f"^(?:{pattern})$")
+
+
+def _all_match(texts: pa.Array, pattern: str) -> bool:
+    # The first few settle most columns.
+    return not any(_matches(part, pattern).false_count for part in (texts[:20], texts[20:]))
+
+
+def _any_match(texts: pa.Array, pattern: str) -> bool:
+    return pc.match_substring_regex(texts, pattern).true_count > 0
+
+
+def _values(texts: pa.Array, decimal: str) -> np.ndarray:
+    """The floats of texts that match the pattern of this decimal mark, and NaN for nulls."""
+    if decimal == "," or _any_match(texts, f"[−{_THOUSANDS[decimal]}]"):
+        texts = pc.replace_substring_regex(texts, f"[{_THOUSANDS[decimal]}]", "")
+        texts = pc.replace_substring(pc.replace_substring(texts, decimal, "."), "−", "-")
+    return texts.cast(pa.float64()).to_numpy(False)
 
 
 def _ids_of_equal_value(texts: Sequence[str]) -> list[str]:

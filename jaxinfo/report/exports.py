@@ -4,6 +4,7 @@ import io
 import os
 import re
 import uuid
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,8 @@ _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "*": "{*}",
 }
 _FORMULA = re.compile(r"\s*[=+\-@\t\r]")
+_NOT_XML = re.compile(r"[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
+_SHEET_ROWS, _SHEET_COLUMNS = 2**20, 2**14
 _NUMBER = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?\**")
 
 
@@ -74,20 +77,29 @@ def export_table(table: Any, path: str | os.PathLike) -> None:
     suffix, content = Path(path).suffix.lower(), io.BytesIO()
     indexed = table.index.name is not None or not table.index.equals(pd.RangeIndex(len(table)))
     if suffix == ".csv":
-        flat = table.reset_index(allow_duplicates=True) if indexed else table.copy(deep=False)
-        for position, dtype in enumerate(flat.dtypes):
-            if dtype.kind not in "fiub":
-                flat.isetitem(position, flat.iloc[:, position].astype(object).map(_as_text))
-        flat.rename(columns=_as_text).to_csv(content, index=False)
+        flat = table.reset_index(allow_duplicates=True) if indexed else table
+        _with_text_mapped(flat, _as_text).rename(columns=_as_text).to_csv(content, index=False)
     elif suffix == ".xlsx":
-        with pd.ExcelWriter(content, engine="openpyxl") as book:
-            table.to_excel(book, index=indexed, merge_cells=False)
-            for cell in (cell for row in book.sheets["Sheet1"].iter_rows() for cell in row):
-                if cell.data_type in ("f", "e"):
-                    cell.data_type = "s"
+        try:
+            _write_workbook(table, indexed, content)
+        except (OSError, ValueError) as error:  # openpyxl uses temporary files
+            raise DataError(f"Cannot write {path}: {error}") from None
     else:
         raise DataError(f"A table is written to a .csv or .xlsx file, not to {str(path)!r}.")
     write_whole(path, content.getvalue())
+
+
+def _write_workbook(table: pd.DataFrame, indexed: bool, content: io.BytesIO) -> None:
+    if len(table) >= _SHEET_ROWS or table.shape[1] + table.index.nlevels * indexed > _SHEET_COLUMNS:
+        raise DataError(f"a sheet cannot hold {len(table):,} × {table.shape[1]:,} cells. Use .csv.")
+    escaped = _with_text_mapped(table, _for_xml).rename(index=_for_xml, columns=_for_xml)
+    escaped = escaped.rename_axis(index=_for_xml, columns=_for_xml)
+    book = pd.ExcelWriter(content, engine="openpyxl")
+    escaped.to_excel(book, index=indexed, merge_cells=False)
+    for cell in (cell for row in book.sheets["Sheet1"].iter_rows() for cell in row):
+        if cell.data_type in ("f", "e"):
+            cell.data_type = "s"
+    book.close()
 
 
 def write_whole(path: str | os.PathLike, content: bytes) -> None:
@@ -106,6 +118,21 @@ def write_whole(path: str | os.PathLike, content: bytes) -> None:
         raise DataError(f"Cannot write {path}: {error.strerror}.") from None
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _with_text_mapped(table: pd.DataFrame, change: Callable[[object], object]) -> pd.DataFrame:
+    mapped = table.copy(deep=False)
+    for position, dtype in enumerate(table.dtypes):
+        if dtype.kind not in "fiub":
+            mapped.isetitem(position, table.iloc[:, position].astype(object).map(change))
+    return mapped
+
+
+def _for_xml(value: object) -> object:
+    """Text with the characters that XML forbids in Excel's own escapes, such as _x0007_."""
+    if not isinstance(value, str):
+        return value
+    return _NOT_XML.sub(lambda character: f"_x{ord(character[0]):04X}_", value)
 
 
 def _as_text(value: Any) -> Any:
