@@ -99,6 +99,9 @@ def test_dialects(read, text):
         ('n,x\n1,5" disk\n2,"big" one\n3,3"\n', ['5" disk', '"big" one', '3"']),
         ('"n" "x"\n"1" 1 "a \\"b\\", c"\n"2" 2 "d  e"\n', ['a "b", c', "d  e"]),
         (",x\n0,5\n1,7\n", [5, 7]),
+        ('"x"\n"1" 0.5\n"2" 0.7\n', [0.5, 0.7]),
+        ('"n" "x"\n"1" 1 0,5\n"2" 0 0,7\n', ["0,5", "0,7"]),
+        ("x\n1 200\n2 300\n", ["1 200", "2 300"]),
         (",,x,y\na,0,5,\na,1,7,\nb,0,9,1\n", [5, 7, 9]),
         ("x\nNew York\nLos Angeles\n", ["New York", "Los Angeles"]),
         ("n,x\n1,1.1\n2,1.10\n", ["1.1", "1.10"]),
@@ -147,6 +150,7 @@ def test_what_comes_late_in_a_file_in_an_odd_folder(tmp_path):
     ("text", "message"),
     [
         ('n,x\n1,"open\n2,b\n3,c\n', "quote is never closed"),
+        ("x\n1,5\n2,5\n", "more cells than column names"),
         ("n,x\n1,2,5\n2,3,5\n", "more cells than column names"),
         ("n,x\na,b\nc,d,e\nf,g\n", "more cells than column names in data row 2"),
         ("n,x\n" + "1,2\n" * 300 + "1,2,3,4,5\n", "more cells than column names"),
@@ -227,7 +231,10 @@ def test_a_workbooks_text_cells_do_not_rescale_its_numbers(tmp_path):
     columns = {"mixed": [1.234, "2,5"], "commas": ["1,200", "30"], "points": ["1.200", "30"]}
     pd.DataFrame(columns).to_excel(path := tmp_path / "t.xlsx", index=False)
     assert ji.read_table(path).to_dict("list") == columns
-    assert ji.read_table(path, decimal=",").to_numpy().tolist() == [[1.234, 1.2, 1200], [2.5, 30, 30]]
+    assert ji.read_table(path, decimal=",").to_numpy().tolist() == [
+        [1.234, 1.2, 1200],
+        [2.5, 30, 30],
+    ]
 
 
 def test_parquet_gives_what_was_saved(tmp_path):

@@ -19,7 +19,8 @@ class _LiteralArguments(TyperGroup):
     """On Windows, typer would take a formula's ~ for a home folder, and its * for files."""
 
     def main(self, *arguments: Any, **settings: Any) -> Any:
-        return super().main(*arguments, **settings | {"windows_expand_args": False})
+        settings["windows_expand_args"] = False
+        return super().main(*arguments, **settings)
 
 
 app = typer.Typer(

@@ -50,11 +50,16 @@ def _separator(lines: list[str]) -> str:
         counts = Counter(line.count(mark) for line in lines if mark in line)
         return max(counts.values(), default=0)
 
+    body = lines[len(lines) // 2 :]
+    if body and all(re.match(rf'"" +[^ {_SEPARATORS}]', line) for line in body):
+        return " "  # R's quoted row names, whatever marks its numbers have
     best = max(_SEPARATORS, key=lambda mark: (longest_run(mark), evenness(mark)))
     if 2 * longest_run(best) > len(lines):
         return best
-    rows = [line.split() for line in lines[len(lines) // 2 :]]
-    aligned = len(set(map(len, rows))) == 1 and len(rows[0]) > 1
+    # Spaces also stand inside values, so they must be in a header and split numbers evenly.
+    rows = [line.split() for line in body]
+    has_header = any(len(line.split()) > 1 and re.search(r'[^\W\d]|"', line) for line in lines)
+    aligned = has_header and len(set(map(len, rows))) == 1 and len(rows[0]) > 1
     if aligned and any(re.fullmatch(r'""|-?[\d.]+', cell) for cell in rows[0]):
         return " "
     return best if longest_run(best) > 1 else ","

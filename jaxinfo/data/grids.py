@@ -62,7 +62,7 @@ def table_of(grid: Grid, find_header: bool, skip_under_header: int | None) -> pd
             f"missing? If {listing(names[named], 3)} is not the header, give skip_rows."
         )
     typed = {}
-    for place in named:
+    for place in named.tolist():
         texts = columns[place].take(pa.array(rows, mask=~filled[place, rows])).combine_chunks()
         typed[place] = grid.convert(place, rows, texts)
     table = pd.DataFrame(typed, copy=False).set_axis(names[named].tolist(), axis=1)
@@ -77,9 +77,12 @@ def _header_row(head: np.ndarray) -> int:
     first_full = int(np.argmax(wide_enough & (covered >= 0.7 * covered.max())))
     # Row labels have no name, which leaves a narrow table's header short of its data.
     for row in range(first_full):
-        short_header = covered[row] >= 0.3 and (wide_enough[row] or not filled[row, 0])
-        over_data = counts[row + 1] >= counts[row] and _has_numbers(head[row + 1])
-        if short_header and over_data and not _has_numbers(head[row]):
+        corner = not filled[row, 0] and filled[row + 1, 0]
+        only_numbers = all(map(numerals.is_numeral, head[row + 1, filled[row + 1]]))
+        widens = wide_enough[row] and counts[row] <= counts[row + 1]
+        short_header = corner or widens or (only_numbers and counts[row + 1] == counts[row] + 1)
+        over_data = _has_numbers(head[row + 1]) and not _has_numbers(head[row])
+        if short_header and over_data and covered[row] >= 0.3:
             return row
     return first_full
 

@@ -3,6 +3,7 @@
 import contextlib
 import re
 from collections.abc import Collection, Sequence
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -84,7 +85,7 @@ def parse(texts: Sequence[str], name: object) -> np.ndarray:
     unread = min(map(np.isnan, readings), key=np.sum)
     raise DataError(
         f"Column {name!r} holds text that is not a number: "
-        f"{listing(texts[place] for place in np.flatnonzero(unread))}. "
+        f"{listing(compress(texts, unread))}. "
         f"Correct those cells, or declare it a category, as with C({name}) in a formula."
     )
 
@@ -172,4 +173,4 @@ def _ids_of_equal_value(texts: Sequence[str]) -> list[str]:
     if not all(_OUTLINE_NUMBER.fullmatch(text) for text in texts):
         return []
     equal = pd.Index(map(float, texts)).duplicated(keep=False)
-    return [texts[place] for place in np.flatnonzero(equal)]
+    return list(compress(texts, equal))

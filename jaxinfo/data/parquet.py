@@ -68,7 +68,7 @@ def parquet_array(
     if not parts:
         raise DataError(f"There is no file {pattern!r}.")
     try:
-        with tempfile.TemporaryFile(dir=directory) as file:
+        with tempfile.TemporaryFile(dir=os.fspath(directory) if directory else None) as file:
             for part in parts:
                 file.writelines(block.data for block in _blocks(Path(part), names))
             file.flush()
