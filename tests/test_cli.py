@@ -218,7 +218,7 @@ def test_relr_and_balance(tmp_path):
         tmp_path / "w.xlsx",
     ]
     found = figures("balance", path, "~ educ + income", *options, *page)
-    weighted = pd.read_excel(tmp_path / "w.xlsx")
+    weighted = pd.read_excel(tmp_path / "w.xlsx", engine="openpyxl")
     assert weighted["balancing_weight"] @ voters["educ"] == pytest.approx(
         voters.query("vote == 1")["educ"].mean()
     )

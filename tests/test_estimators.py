@@ -20,7 +20,7 @@ def test_scikit_learns_checks_pass(name):
 
 def test_the_maximum_entropy_classifier_is_the_unpenalised_logit():
     x, y = VOTERS[["selfLR", "age"]], VOTERS["PID"]
-    expected = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-10).fit(x, y)
+    expected = LogisticRegression(alpha=0, solver="newton-cholesky", tol=1e-10).fit(x, y)
     found = ji.estimators.MaxEntClassifier().fit(x, y)
     np.testing.assert_allclose(found.predict_proba(x), expected.predict_proba(x), atol=1e-7)
     assert not found.smoothed_

@@ -215,6 +215,7 @@ def test_sheets(tmp_path):
 def test_a_workbook_keeps_its_types_and_control_characters(tmp_path):
     table = pd.DataFrame({"a\x07": ["x\x1by", "_x0041_"], "yes": [True, False], "n": [1, 2]})
     table["day"] = pd.to_datetime(["2024-01-02", "2024-03-04"])
+    table["time"] = table["day"] + pd.Timedelta(hours=6)
     ji.export_table(table, tmp_path / "t.xlsx")
     assert ji.read_table(tmp_path / "t.xlsx").to_dict("list") == table.to_dict("list")
 

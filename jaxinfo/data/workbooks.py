@@ -54,7 +54,8 @@ def _grid(rows: list[list], decimal: str | None) -> Grid:
     cells = np.array(rows, dtype=object).T
 
     def convert(place: int, data_rows: np.ndarray, texts: pa.Array) -> pd.Series:
-        stored = pd.Series(cells[place, data_rows]).where(texts.is_valid().to_numpy(False))
+        stored = pd.Series(cells[place, data_rows], dtype=object)
+        stored = stored.where(texts.is_valid().to_numpy(False))
         kinds = set(map(type, stored.dropna()))
         if kinds and kinds <= {datetime.date, datetime.datetime}:
             return pd.to_datetime(stored)
