@@ -148,3 +148,15 @@ def test_replicates_never_factorise_in_batches_on_a_cpu(float64):
 def test_a_singular_hessian_gives_an_error_and_no_basis():
     with pytest.raises(EstimationError, match="singular"):
         whitening_basis(np.ones((2, 2)), np.ones(2, bool))
+
+
+@pytest.mark.parametrize("wrong", [3, -1, 2])
+def test_an_impossible_choice_is_never_converged(wrong):
+    generator = np.random.default_rng(0)
+    design = core.make_design(
+        generator.normal(size=(50, 3, 1)), prior=np.tile([1.0, 1, 0], (50, 1))
+    )
+    problem = core.Problem(design, np.append(generator.integers(2, size=49), wrong))
+    assert core.solve(problem).status == core.Status.INFEASIBLE
+    assert np.isnan(core.dual(np.zeros(1), problem, np.ones(50)))
+    assert core.solve(problem, 1.0 * (np.arange(50) < 49)).status == core.Status.CONVERGED

@@ -282,3 +282,13 @@ def test_the_vectorised_logarithm_and_batches_are_as_exact_as_numpy():
     p = np.append(10.0 ** generator.uniform(-300, 0, 600_000), 1 - generator.random(5000) / 1e6)
     found = m.weight_of_evidence(np.column_stack([p, 1 - p]), np.tile([1.0, 0], (len(p), 1)))
     np.testing.assert_allclose(found[:, 0], np.log(p), rtol=5e-16)
+
+
+def test_a_heavy_tail_has_a_finite_divergence_until_its_variance_is_infinite():
+    normal = jax.scipy.stats.norm.logpdf
+    for freedom in (2.2, 2.05, 2.0):
+        found = m.differential_divergence(
+            lambda x, f=freedom: jax.scipy.stats.t.logpdf(x, f), normal
+        )
+        t = stats.t(freedom)
+        assert found == pytest.approx((t.var() + np.log(2 * np.pi)) / 2 - t.entropy(), rel=1e-5)

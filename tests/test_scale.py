@@ -271,3 +271,27 @@ def test_cases_of_zero_weight_are_not_counted():
     expected = ji.fit_arrays(ji.Arrays(y[50:], individual=x[50:], panel=people[50:]))
     assert_same(found, expected)
     assert found.bic == pytest.approx(expected.bic, abs=1e-6)
+
+
+@pytest.mark.parametrize("sentinel", [9_999_999, -9_999_999, 1e20])
+@pytest.mark.parametrize("outcome", [False, True])
+def test_one_sentinel_gives_the_same_answer_at_every_size(sentinel, outcome, dense):
+    x, y = binary()
+    x[7, 0], y[7] = sentinel, outcome
+    large, small = ji.fit_logit(*as_frame(x, y)), dense(ji.fit_logit, *as_frame(x, y))
+    np.testing.assert_allclose(large.coefficients, small.coefficients, rtol=1e-4)
+    without = ji.fit_logit(*as_frame(np.delete(x, 7, 0), np.delete(y, 7))).coefficients.iloc[1]
+    agrees = (sentinel * without > 0) == outcome
+    assert small.coefficients.iloc[1] == pytest.approx(without * agrees, abs=1e-5)
+
+
+@pytest.mark.parametrize("cases", [300, 60_000])
+def test_a_column_that_is_constant_but_for_rounding(cases):
+    x, y = binary(cases)
+    x[:, 3] = np.random.default_rng(0).dirichlet([1, 1, 1], cases).sum(axis=1)
+    with pytest.raises(ji.EstimationError, match="'x3' is the same in every case"):
+        ji.fit_arrays(ji.Arrays(y, individual=x))
+    long = simulate(cases, [1.0])[0]
+    long["age"] = x[long["case"], 0] * (long["x0"] / 3) / long["x0"]
+    with pytest.raises(ji.EstimationError, match="'age' does not vary within any case"):
+        ji.fit_logit("choice ~ x0 + age", long, **LONG)

@@ -3,28 +3,22 @@
 import contextlib
 import functools
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
-import psutil
 from threadpoolctl import ThreadpoolController
 
+from jaxinfo.memory import cores
+
 _AWKWARD_SIZES = range(32, 1500)
-_FACTORISING = threading.Lock()
+_FACTORISING, _LIMITING = threading.Lock(), threading.Lock()
 
 
 def on_cpu() -> bool:
     """Whether JAX computes on the CPU."""
     return jax.default_backend() == "cpu"
-
-
-@functools.cache
-def cores() -> int:
-    """The CPU cores that this process may use."""
-    process = psutil.Process()
-    return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count()
 
 
 def on_threads(function: Callable[[Any], Any], parts: Sequence[Any]) -> list[Any]:
@@ -48,15 +42,20 @@ def runs_in_cache(rows: int, width: int, numbers: int = 2**16) -> list[slice]:
     return [slice(first, min(rows, first + step)) for first in range(0, rows, step)]
 
 
-def one_blas_thread(size: int | None = None) -> Any:
+@contextlib.contextmanager
+def one_blas_thread(size: int | None = None) -> Iterator[None]:
     """A context for light linear algebra. Idle BLAS threads spin, on the cores that XLA needs.
 
     Args:
         size: of the matrices, if known. Tiny ones start no thread, and huge ones gain by them.
     """
-    if size is not None and size not in _AWKWARD_SIZES:
-        return contextlib.nullcontext()
-    return _thread_pools().limit(limits=1, user_api="blas")
+    with contextlib.ExitStack() as undo:
+        # BLAS has one setting for the process. A second thread would save the first one's limit
+        # as the user's, so it goes without.
+        if (size is None or size in _AWKWARD_SIZES) and _LIMITING.acquire(blocking=False):
+            undo.callback(_LIMITING.release)
+            undo.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
+        yield
 
 
 def alone(function: Callable[..., Any], *arguments: Any) -> Any:

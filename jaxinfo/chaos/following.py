@@ -9,7 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxinfo.backend.compiling import ByContent, compiled
+from jaxinfo.backend.compiling import compiled
+from jaxinfo.backend.functions import Traced
 from jaxinfo.backend.precision import in_float64
 from jaxinfo.chaos.kernels import is_stuck
 from jaxinfo.core.draws import uniforms
@@ -50,7 +51,7 @@ def follow(
     xp = np if is_concrete((x0, settings)) else jnp
     x0 = xp.broadcast_to(x0, batch + state).reshape(-1, *state)
     settings = [xp.broadcast_to(setting, batch).ravel() for setting in settings]
-    function = ByContent.of(f, x0[0], *(setting[0] for setting in settings))
+    function = Traced.of(f, x0[0], *(setting[0] for setting in settings))
     run = functools.partial(_run, kernel, function, counts)
     found: Any
     found, stuck, lost = run(False, x0, settings)
@@ -84,20 +85,24 @@ def _acts_on_vectors(f: Callable, x0: Any, settings: list[Any]) -> bool:
     probe = x0.reshape(-1, x0.shape[-1])[0] + np.linspace(0, 1e-3, x0.shape[-1])
     first = [s.flat[0] for s in settings]
     try:
-        together, apart = _both_ways(ByContent.of(f, probe, *first), probe, first)
+        together, apart = _both_ways(
+            *(Traced.of(f, x, *first) for x in (probe, probe[0])), probe, first
+        )
     except TypeError, ValueError:
         return False
     return is_concrete(apart) and not np.allclose(together, apart, 1e-12, 0, equal_nan=True)
 
 
-@compiled(static=["f"])
-def _both_ways(f: Callable, x: Array, settings: list[Array]) -> tuple[Array, Array]:
-    return f(x, *settings), jax.vmap(lambda x: f(x, *settings))(x)
+@compiled()
+def _both_ways(
+    of_vector: Traced, of_number: Traced, x: Array, settings: list[Array]
+) -> tuple[Array, Array]:
+    return of_vector(x, *settings), jax.vmap(lambda x: of_number(x, *settings))(x)
 
 
-@compiled(static=["kernel", "f", "counts", "dithered"])
+@compiled(static=["kernel", "counts", "dithered"])
 def _run(
-    kernel: Callable, f: Callable, counts: tuple, dithered: bool, x0: Array, settings: list[Array]
+    kernel: Callable, f: Traced, counts: tuple, dithered: bool, x0: Array, settings: list[Array]
 ) -> tuple[Array, Array, Array]:
     def one(x: Array, settings: list[Array]) -> tuple[Array, Array, Array]:
         def advance(x: Array, t: Any) -> Array:

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxinfo.backend.compiling import ByContent, compiled
+from jaxinfo.backend.compiling import compiled
+from jaxinfo.backend.functions import Traced
 from jaxinfo.backend.precision import in_float64
 from jaxinfo.chaos import kernels
 from jaxinfo.chaos.following import follow
@@ -44,7 +45,7 @@ def noise_information(
     if not 0 < scale < math.inf:
         raise DataError(f"`scale` must be positive, not {scale!r}.")
     if callable(noise):
-        total, stretch, information = map(float, _score_moments(ByContent.of(noise, 1.0)))
+        total, stretch, information = map(float, _score_moments(Traced.of(noise, 1.0)))
         # Integrating by parts gives E[x·score] = −1, unless the density jumps.
         if not (abs(total - 1) < 1e-5 and abs(stretch + 1) < 1e-3):
             raise DataError(
@@ -61,8 +62,8 @@ def noise_information(
     return (1 - 2 / (degrees_of_freedom + 3)) / scale**2
 
 
-@compiled(static=["log_density"])
-def _score_moments(log_density: Callable) -> tuple[jax.Array, ...]:
+@compiled()
+def _score_moments(log_density: Traced) -> tuple[jax.Array, ...]:
     points, mass = discretise(log_density, -math.inf, math.inf)
     scores = jax.vmap(jax.grad(log_density))(points)
     about_middle = points - points[jax.numpy.argmax(mass)] + 1

@@ -7,6 +7,7 @@ failure as a `Status` code.
 from jaxinfo.core.design import Design, make_design, utilities
 from jaxinfo.core.hauser import Evidence, evidence
 from jaxinfo.core.indices import Information, information
+from jaxinfo.core.newton import Solution
 from jaxinfo.core.objective import (
     Problem,
     dual,
@@ -28,7 +29,7 @@ from jaxinfo.core.relr.likelihood import (
     relr_log_likelihood,
 )
 from jaxinfo.core.relr.solver import RelrSolution, solve_relr
-from jaxinfo.core.solver import Solution, solve
+from jaxinfo.core.solver import solve
 from jaxinfo.core.status import Status
 
 __all__ = [

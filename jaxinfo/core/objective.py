@@ -123,15 +123,18 @@ def dual(multipliers: Array, problem: Problem, weights: Array) -> Array:
         problem: the design and the targets θ.
         weights: w, (n,).
     """
-    sums = derivative_sums(multipliers, problem, weights)
-    return _as_means(sums, multipliers, problem, weights)[0]
+    return _value_and_gradient(multipliers, problem, weights)[0]
 
 
 @compiled()
 def dual_gradient(multipliers: Array, problem: Problem, weights: Array) -> Array:
     """The fitted moments minus their targets, (K,)."""
-    sums = derivative_sums(multipliers, problem, weights)
-    return _as_means(sums, multipliers, problem, weights)[1]
+    return _value_and_gradient(multipliers, problem, weights)[1]
+
+
+def _value_and_gradient(multipliers: Array, problem: Problem, weights: Array) -> tuple[Array, ...]:
+    weights = jnp.where(has_possible_choice(problem) | (weights == 0), weights, jnp.nan)
+    return _as_means(derivative_sums(multipliers, problem, weights), multipliers, problem, weights)
 
 
 @compiled()
@@ -147,5 +150,13 @@ def case_gradients(multipliers: Array, problem: Problem) -> Array:
 
 
 def at_choices(values: Array, choices: Any) -> Array:
-    """Each case's value for its chosen alternative."""
-    return jnp.take_along_axis(values, choices[:, None], axis=1, mode="clip")[:, 0]
+    """Each case's value for its chosen alternative; NaN if that is out of range."""
+    picked = jnp.take_along_axis(values, choices[:, None], axis=1, mode="clip")[:, 0]
+    return jnp.where((choices >= 0) & (choices < values.shape[1]), picked, jnp.nan)
+
+
+def has_possible_choice(problem: Problem) -> Array:
+    """Whether each case chose one of its available alternatives, if it chose at all."""
+    if problem.choices is None:
+        return jnp.array(True)
+    return jnp.isfinite(at_choices(problem.design.log_prior, problem.choices))

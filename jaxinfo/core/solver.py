@@ -1,6 +1,6 @@
 """The safeguarded minimiser of the dual, with derivatives by the implicit function theorem."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,52 +9,21 @@ from jax import Array
 from jax.scipy.linalg import cho_solve, solve_triangular
 
 from jaxinfo.backend.compiling import compiled
-from jaxinfo.core.descent import Point, damped_factor, is_worse, minimize, newton
+from jaxinfo.core.descent import Point, damped_factor, minimize
 from jaxinfo.core.design import Design, utilities
+from jaxinfo.core.newton import Objective, Solution, newton_solve, restrict, tolerance_for
 from jaxinfo.core.objective import (
     Problem,
     dual,
     dual_derivatives,
     dual_gradient,
     dual_hessian,
+    has_possible_choice,
     probabilities,
 )
 from jaxinfo.core.status import Status
 
-_NEWTON_STEPS = 300
 _OPTIMIZER_STEPS = 2000
-
-
-class Solution(NamedTuple):
-    """The result of `solve`. Check `status` before using the rest.
-
-    Attributes:
-        multipliers: β, (K,). The only field that carries derivatives.
-        status: a `Status` code.
-        value, gradient, hessian: of the dual at β.
-        steps: the Newton steps taken, with any that were taken back.
-        optimizer_steps: the steps of the caller's optimiser, if one was given.
-    """
-
-    multipliers: Array
-    status: Array
-    value: Array
-    gradient: Array
-    hessian: Array
-    steps: Array
-    optimizer_steps: Array
-
-
-class _Notes(NamedTuple):
-    """Of the best point so far."""
-
-    value: Array
-    decrement: Array
-    step: Array
-    gradient: Array
-    hessian: Array
-    regular: Array
-    began_regular: Array
 
 
 @compiled(static=["optimizer"])
@@ -69,7 +38,8 @@ def solve(
     """Minimise the dual. Works under `jit`, `vmap`, `grad`, `jacfwd` and `hessian`.
 
     Stops on the Newton decrement, which has no units, and reports convergence only with a
-    proof that the optimum is finite and unique.
+    proof that the optimum is finite and unique. A choice that is out of range or unavailable,
+    or a negative weight, is `Status.INFEASIBLE`.
 
     Args:
         problem: the design and its targets.
@@ -97,78 +67,36 @@ def solve(
     if optimizer is not None:
         guess, optimizer_steps = _run_optimizer(frozen, frozen_weights, guess, free, optimizer)
     found = _run_newton(frozen, frozen_weights, guess, free)
+    possible = jnp.all((weights == 0) | ((weights > 0) & has_possible_choice(problem)))
+    found = found._replace(status=jnp.where(possible, found.status, jnp.int32(Status.INFEASIBLE)))
     multipliers = _as_root(found.multipliers, problem, weights, start, free)
     return found._replace(multipliers=multipliers, optimizer_steps=optimizer_steps)
 
 
-def restrict(hessian: Array, free: Array) -> Array:
-    """The Hessian of the free multipliers, with the identity in place of the others."""
-    pinned = jnp.diag((~free).astype(hessian.dtype))
-    return jnp.where(free[:, None] & free[None], hessian, pinned)
-
-
-def _tolerance(like: Array) -> float:
-    """On the squared decrement per case: about 1e-13 in float64. One more step follows."""
-    return float(jnp.finfo(like.dtype).eps) ** 0.82
-
-
 def _run_newton(problem: Problem, weights: Array, start: Array, free: Array) -> Solution:
-    design, tolerance = problem.design, _tolerance(start)
-    lowest = _lowest_feasible_value(problem, weights, start, free)
-
-    def evaluate(multipliers: Array, last: _Notes) -> Point:
-        value, whole_gradient, hessian = dual_derivatives(multipliers, problem, weights)
-        gradient = jnp.where(free, whole_gradient, 0)
-        restricted = restrict(hessian, free)
-        factor = damped_factor(restricted, gradient)
-        step = -cho_solve((factor, True), gradient)
-        decrement = -gradient @ step
-        regular = _is_regular(restricted, problem.moments, free)
-        began_regular = jnp.where(jnp.isinf(last.decrement), regular, last.began_regular)
-        settled = (last.decrement < tolerance) & (decrement < tolerance)
-        done = settled | (decrement < tolerance**1.7) | jnp.isnan(decrement) | (value < lowest)
-        notes = _Notes(value, decrement, step, whole_gradient, hessian, regular, began_regular)
-        worse = is_worse(value, last.value, value.dtype)
-        notes = optax.tree.where(worse, last, notes)
-        return Point(value, gradient, done & ~worse, {"step": step, "worse": worse}, notes)
-
-    unknown, endless = jnp.array(False), jnp.array(jnp.inf, start.dtype)
-    blank = jnp.zeros((design.size, design.size), start.dtype)
-    notes = _Notes(endless, endless, start, start, blank, unknown, unknown)
-    multipliers, point, steps = minimize(evaluate, start, notes, newton(), max_steps=_NEWTON_STEPS)
-    notes, settled = point.notes, point.notes.decrement < tolerance
-    finite = _proves_finite(multipliers, notes.step, design, weights)
-    verdicts = {
-        Status.CONVERGED: settled & notes.regular & finite,
-        Status.INFEASIBLE: notes.value < lowest,
-        Status.SINGULAR: ~notes.began_regular & ~notes.regular,
-        Status.SEPARATED: settled | ~notes.regular,
-    }
-    status = jnp.int32(Status.NOT_CONVERGED)
-    for code, holds in reversed(verdicts.items()):
-        status = jnp.where(holds, jnp.int32(code), status)
-    derivatives = (notes.value, notes.gradient, notes.hessian)
-    return Solution(multipliers, status, *derivatives, steps - 1, jnp.int32(0))
+    objective = Objective(
+        derivatives=lambda at: dual_derivatives(at, problem, weights),
+        is_finite=lambda at, step: unproven_cases(at, step, problem.design, weights) == 0,
+        lowest=_lowest_feasible_value(problem, weights, start, free),
+        rounding=target_rounding(problem.moments),
+    )
+    return newton_solve(objective, start, free)
 
 
-def _is_regular(hessian: Array, moments: Array | None, free: Array) -> Array:
-    """Whether every feature has variation of its own, well above rounding error."""
-    scale = jnp.diag(hessian)
-    if moments is not None:
-        scale += jnp.where(free, moments, 0) ** 2 * 0.01
-    pivots = jnp.diag(jnp.linalg.cholesky(hessian)) ** 2
-    return jnp.all(pivots > jnp.finfo(hessian.dtype).eps ** 0.72 * scale)
+def target_rounding(moments: Array | None) -> Array | float:
+    """The `Objective.rounding` of a dual, whose gradient is a difference from these moments."""
+    return 0.0 if moments is None else 0.01 * moments**2
 
 
-def _proves_finite(multipliers: Array, step: Array, design: Design, weights: Array) -> Array:
-    """Whether the optimum is shown to be finite.
+def unproven_cases(multipliers: Array, step: Array, design: Design, weights: Array) -> Array:
+    """How many cases stand in the way of a proof that the optimum is finite.
 
     With the exact Newton step, the probabilities p (1 + (x − E x)·step) meet the targets. If all
-    are positive, the targets are interior. A small gradient alone does not show this.
+    are positive, the targets are interior.
     """
     p, change = probabilities(multipliers, design).T, utilities(step, design).T
     relative = change - jnp.where(p > 0, p * change, 0).sum(axis=0, keepdims=True)
-    return jnp.all((relative > -0.5) | (p == 0) | (weights[None] == 0))
+    return jnp.sum(~jnp.all((relative > -0.5) | (p == 0), axis=0) & (weights != 0))
 
 
 def _lowest_feasible_value(problem: Problem, weights: Array, start: Array, free: Array) -> Array:
@@ -201,7 +129,7 @@ def _run_optimizer(
     def evaluate(whitened: Array, _: None) -> Point:
         value, gradient = jax.value_and_grad(objective)(whitened)
         # In these coordinates the gradient's length estimates the Newton decrement.
-        return Point(value, gradient, ~(gradient @ gradient > _tolerance(start)), {}, None)
+        return Point(value, gradient, ~(gradient @ gradient > tolerance_for(start.dtype)), {}, None)
 
     origin = jnp.zeros_like(start)
     end = minimize(

@@ -6,7 +6,7 @@ from jax import Array
 from jaxinfo.backend.compiling import compiled
 from jaxinfo.core.anchored import Anchor, sweep
 from jaxinfo.core.descent import LANES, descend_together, whitening
-from jaxinfo.core.solver import restrict
+from jaxinfo.core.newton import restrict
 
 # The value errs by half the square of the gradient, and most of that is then corrected.
 _GRADIENT_TOLERANCE = 1e-4

@@ -12,6 +12,7 @@ from jaxinfo.core.covariances import sum_over_dense_blocks
 from jaxinfo.core.design import Design, feature_sums, over_alternatives, sum_over_blocks, utilities
 from jaxinfo.core.hauser import feature_covariances
 from jaxinfo.core.objective import Problem, derivative_sums, log_probabilities, probabilities
+from jaxinfo.core.solver import unproven_cases
 
 
 def slope(problem: Problem, weights: Array, at: Array, step: Array) -> tuple[Array, ...]:
@@ -24,6 +25,11 @@ def reach(problem: Problem, weights: Array, at: Array, step: Array) -> tuple[Arr
     change, offered = utilities(step, problem.design).T, jnp.isfinite(problem.design.log_prior).T
     highest, lowest = jnp.where(offered, change, -jnp.inf), jnp.where(offered, change, jnp.inf)
     return (jnp.sum(~(highest.max(axis=0) - lowest.min(axis=0) <= 1) & (weights > 0)),)
+
+
+def unproven(problem: Problem, weights: Array, at: Array, step: Array) -> tuple[Array, ...]:
+    """The count of `unproven_cases`."""
+    return (unproven_cases(at, step, problem.design, weights),)
 
 
 def curvature(problem: Problem, weights: Array, at: Array, step: Array) -> tuple[Array, ...]:

@@ -8,10 +8,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxinfo.backend.compiling import ByContent, compiled
+from jaxinfo.backend.compiling import compiled, keeping_float64
+from jaxinfo.backend.functions import Traced
 from jaxinfo.errors import DataError
 from jaxinfo.measures.calling import as_arrays, in_base, require
-from jaxinfo.measures.quadrature import discretise
+from jaxinfo.measures.quadrature import beyond_the_nodes, discretise
 from jaxinfo.measures.shannon import mean_under
 
 REAL_LINE = (-math.inf, math.inf)
@@ -68,8 +69,13 @@ def fisher_information(
     """
     parameters = as_arrays(parameters) * 1.0
     points = as_arrays(samples if outcomes is None else outcomes)
-    function = ByContent.of(log_density, 1.0 if points is None else points[0], parameters)
-    found, total = _fisher(function, parameters, interval, points, outcomes is None)
+
+    @keeping_float64
+    def integrate(parameters: Array, interval: tuple, points: Array | None) -> tuple[Array, Array]:
+        function = Traced.of(log_density, 1.0 if points is None else points[0], parameters)
+        return _fisher(function, parameters, interval, points, outcomes is None)
+
+    found, total = integrate(parameters, interval, points)
     require(_is_one(total), _NOT_A_DENSITY)
     return found
 
@@ -80,8 +86,12 @@ def _is_one(total: Any) -> Any:
 
 def _of_densities(densities: tuple[Any, ...], base: float | None, interval: tuple) -> Array:
     if callable(densities[0]):
-        functions = tuple(ByContent.of(density, 1.0) for density in densities)
-        found, total = _by_quadrature(functions, interval, base)
+
+        @keeping_float64
+        def integrate(interval: tuple, base: float | None) -> tuple[Array, Array]:
+            return _by_quadrature([Traced.of(f, 1.0) for f in densities], interval, base)
+
+        found, total = integrate(interval, base)
         require(_is_one(total), _NOT_A_DENSITY)
         return found
     if not hasattr(densities[0], "_entropy"):
@@ -98,21 +108,20 @@ def _in_closed_form(families: tuple[Any, ...], base: float | None) -> tuple[Arra
     return in_base(first._divergence(*others) if others else first._entropy(), base), valid
 
 
-@compiled(static=["functions"])
-def _by_quadrature(functions: tuple, interval: tuple, base: float | None) -> tuple[Array, Array]:
+@compiled()
+def _by_quadrature(
+    functions: list[Traced], interval: tuple, base: float | None
+) -> tuple[Array, Array]:
     points, mass = discretise(functions[0], *interval)
     own, *others = (jax.vmap(function)(points) for function in functions)
     values = own - others[0] if others else -own
-    found = mean_under(mass, values) / mass.sum()
-    # If the farthest nodes still count, the integral diverges.
-    far = jax.lax.stop_gradient(mean_under(jnp.where(mass < 1e-30, mass, 0), jnp.abs(values)))
-    found = jnp.where(far > 1e-4, jnp.inf, found)
+    found = mean_under(mass, values) / mass.sum() + beyond_the_nodes(mass, values)
     return jnp.where(_is_one(mass.sum()), in_base(found, base), jnp.nan), mass.sum()
 
 
-@compiled(static=["function", "sampled"])
+@compiled(static=["sampled"])
 def _fisher(
-    function: Callable, parameters: Array, interval: tuple, points: Array | None, sampled: bool
+    function: Traced, parameters: Array, interval: tuple, points: Array | None, sampled: bool
 ) -> tuple[Array, Array]:
     if points is None:
         points, mass = discretise(lambda x: function(x, parameters), *interval)

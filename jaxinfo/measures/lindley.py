@@ -8,7 +8,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.special import gammaln
 
-from jaxinfo.backend.compiling import ByContent, compiled
+from jaxinfo.backend.compiling import compiled, keeping_float64
+from jaxinfo.backend.functions import Traced
 from jaxinfo.errors import require_count
 from jaxinfo.measures.calling import as_arrays, in_base, measure
 from jaxinfo.measures.families import Beta
@@ -116,11 +117,16 @@ def simulated_information(
         return jnp.stack([logs[0] - evidence[0], logs[0] - evidence[1], logs[0] * discrete])
 
     sizes = (require_count(outer, "outer", least=2), max(1, _PAIRS_AT_ONCE // inner))
-    return _nested(ByContent.of(terms, jax.random.key(0), design), sizes, design, seed, base)
+    return _simulated(terms, sizes, design, seed, base)
 
 
-@compiled(static=["terms", "sizes"])
-def _nested(terms: Callable, sizes: tuple, design: Any, seed: int, base: Any) -> Any:
+@keeping_float64
+def _simulated(terms: Callable, sizes: tuple, design: Any, seed: int, base: Any) -> Any:
+    return _nested(Traced.of(terms, jax.random.key(0), design), sizes, design, seed, base)
+
+
+@compiled(static=["sizes"])
+def _nested(terms: Traced, sizes: tuple, design: Any, seed: int, base: Any) -> Any:
     keys = jax.random.split(jax.random.key(seed), sizes[0])
     low, high, chance = jax.lax.map(lambda key: terms(key, design), keys, batch_size=sizes[1]).T
     middle, frozen = (low + high) / 2, jax.lax.stop_gradient

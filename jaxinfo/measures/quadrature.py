@@ -13,6 +13,7 @@ from jaxinfo.backend.compiling import compiled
 _REACH = 5.0
 _NODES = 2048
 _SEARCHES = 12
+_LAG = 40
 
 
 @compiled(static=["count"])
@@ -63,3 +64,24 @@ def discretise(
     counts = jnp.exp(heights + log_weights) > jnp.finfo(nodes.dtype).tiny ** 0.5
     nodes = jnp.where(counts, nodes, nodes[jnp.argmax(heights + log_weights)])
     return nodes, jnp.where(counts, jnp.exp(at_each(nodes) + jnp.where(counts, log_weights, 0)), 0)
+
+
+def beyond_the_nodes(mass: Array, values: Array) -> Array:
+    """The part of ∫ density × values that lies past the nodes of `discretise`; ∞ if it diverges.
+
+    So far out, the integrand is a power of the distance, whose exponent two nodes give.
+    """
+    steps, spacing = jnp.linspace(-_REACH, _REACH, _NODES, retstep=True, dtype=mass.dtype)
+    distances, widths = jnp.sinh(steps), spacing * jnp.cosh(steps)
+
+    def at_the_end(mass: Array, values: Array) -> Array:
+        last = _NODES - 1 - jnp.argmax(mass[::-1] > 0)
+        heights = jnp.where(mass > 0, mass * values, 0) / widths
+        gap = distances[last] - distances[last - _LAG]
+        decay = jnp.log(heights[last - _LAG] / heights[last]) / gap
+        rest = heights[last] * jnp.exp(-decay * widths[last] / 2) / decay
+        rest = jnp.where(decay > 1e-6, rest, jnp.sign(heights[last]) * jnp.inf)
+        return jnp.where((mass[last] < 1e-30) & (jnp.abs(heights[last]) > 1e-14), rest, 0)
+
+    sides = (part.reshape(2, _NODES) for part in jax.lax.stop_gradient((mass, values)))
+    return jax.vmap(at_the_end)(*(jnp.vstack([side, side[:, ::-1]]) for side in sides)).sum()

@@ -15,8 +15,9 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from jaxinfo.backend.precision import in_float64
-from jaxinfo.backend.threads import cores, on_cpu
+from jaxinfo.backend.threads import on_cpu
 from jaxinfo.errors import BootstrapWarning, warn
+from jaxinfo.memory import cores, free_memory
 
 _CPU_MEMORY = 2**30
 _QUIET_SECONDS = 2.0
@@ -56,10 +57,14 @@ def plan_chunks(lane_bytes: float, memory: float | None, cpu_lanes: int = 64) ->
     """
     if memory is None:
         statistics = None if on_cpu() else jax.local_devices()[0].memory_stats()
-        memory = statistics["bytes_limit"] / 4 if statistics else _CPU_MEMORY
+        memory = statistics["bytes_limit"] / 4 if statistics else _cpu_budget()
     affordable = max(1, int(memory // lane_bytes))
     lanes = min(cpu_lanes if on_cpu() else 1024, 1 << affordable.bit_length() - 1)
     return Plan(lanes, min(cores(), affordable // lanes) if on_cpu() else jax.local_device_count())
+
+
+def _cpu_budget() -> float:
+    return min(_CPU_MEMORY, free_memory() / 2)
 
 
 def chunk_of(rows: np.ndarray, first: int, lanes: int) -> np.ndarray:

@@ -2,13 +2,15 @@
 
 Newton's method on a random pilot gives a start and a preconditioner, and L-BFGS passes over all
 the cases then come close. Only the exact curvature may declare convergence, so a misleading
-pilot costs time and nothing else.
+pilot costs time and nothing else. Whatever this does not settle goes to the solver of small
+problems, so that the answer does not depend on the size of the data.
 """
 
 import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 import optax
 from scipy.sparse.linalg import LinearOperator, cg
@@ -17,7 +19,8 @@ from jaxinfo.backend.compiling import compiled
 from jaxinfo.backend.threads import alongside, one_blas_thread
 from jaxinfo.core import sums
 from jaxinfo.core.descent import Point, is_worse, minimize, retreating, unit_lbfgs
-from jaxinfo.core.solver import Solution
+from jaxinfo.core.newton import Objective, Solution, newton_solve
+from jaxinfo.core.solver import target_rounding
 from jaxinfo.core.status import Status
 from jaxinfo.errors import unknown_name
 from jaxinfo.runtime.passes import Passes
@@ -32,7 +35,7 @@ _MOST_DENSE = 1500
 _PILOT_CASES = 2**15
 # In standard errors. A Newton step from this close leaves an error under 1e-6 of one.
 _CLOSE = 0.02
-_MAX_ROUNDS = 60
+_MAX_ROUNDS = 6
 _MAX_PASSES = 400
 
 
@@ -65,11 +68,10 @@ def solve_large(
     """
     dual = _Dual(passes, np.zeros_like(start) if shift is None else shift, free, precision)
     if len(start) > _MOST_DENSE:
-        if found := dual.solve_without_hessian(start):
-            return found
-        return dual.solve(start, None)
+        found = dual.solve_without_hessian(start) or dual.solve(start, None)
+        return found or dual.solve_safely(start)
     with one_blas_thread():
-        return dual.solve(*dual.pilot(start))
+        return dual.solve(*dual.pilot(start)) or dual.solve_safely(start)
 
 
 class _Best(NamedTuple):
@@ -162,10 +164,9 @@ class _Dual:
         end = minimize(evaluate, origin, first, optimizer, max_steps=most, on_host=True)
         return at + frame.out(end.point.notes.whitened)
 
-    def solve(self, at: np.ndarray, frame: Frame | None) -> Solution:
-        """Finish from a pilot's solution and frame, or from anywhere with none."""
-        status, began_regular = Status.NOT_CONVERGED, frame is not None
-        quick, stalls = frame is not None and frame.suits_float32 and self.costly, 0
+    def solve(self, at: np.ndarray, frame: Frame | None) -> Solution | None:
+        """Finish from a pilot's solution and frame, or from anywhere; None if that is not quick."""
+        quick = frame is not None and frame.suits_float32 and self.costly
         if frame is not None:
             at = self.approach(at, frame, self.close, 14)
         for _ in range(_MAX_ROUNDS):
@@ -177,22 +178,25 @@ class _Dual:
                 value, gradient, hessian = self.evaluate(sums.curvature, at, "float64")
                 frame = dense_frame(hessian, self.free)
             if frame is None or not frame.regular:
-                status = Status.SEPARATED if began_regular else Status.SINGULAR
                 break
-            began_regular, length = True, float(np.linalg.norm(frame.into(gradient)))
+            length = float(np.linalg.norm(frame.into(gradient)))
             step = -frame.out(frame.into(gradient))
             if length < 3 * self.close and self.is_last(step, length):
                 moved = (value + gradient @ step / 2, gradient + hessian @ step, hessian)
                 return _solution(at + step, Status.CONVERGED, *moved, self.count)
-            # Near a finite optimum the next step is far shorter, even for an outlier's utilities.
-            stalls = stalls + 1 if length**2 < 1e-13 and not self.within(step, 0.5) else 0
-            if stalls > 2:
-                status = Status.SEPARATED
-                break
             # Rounding may be what kept the last passes from the optimum.
             self.early = self.last = "float64"
             at = self.approach(at, frame, min(self.close, length / 30), 8, (value, gradient))
-        return _solution(at, status, value, gradient, hessian, self.count)
+        return None
+
+    def solve_safely(self, start: np.ndarray) -> Solution:
+        """By Newton's method, with a Hessian from every pass."""
+        objective = Objective(
+            derivatives=lambda at: self.evaluate(sums.curvature, np.asarray(at), "float64"),
+            is_finite=lambda at, step: self.passes(sums.unproven, at, step)[0] == 0,
+            rounding=target_rounding(self.shift),
+        )
+        return jax.device_get(newton_solve(objective, start, self.free, on_host=True))
 
     def is_last(self, step: np.ndarray, length: float) -> bool:
         """Whether a Newton step leaves the Hessian as it is, which also proves the optimum finite.

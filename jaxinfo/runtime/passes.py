@@ -9,8 +9,9 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxinfo.backend.compiling import compiled
-from jaxinfo.backend.threads import cores, on_cpu, on_threads
+from jaxinfo.backend.threads import on_cpu, on_threads
 from jaxinfo.core import sums
+from jaxinfo.memory import cores
 from jaxinfo.runtime.padding import pad
 from jaxinfo.runtime.stores import Store
 

@@ -12,11 +12,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax.experimental import multihost_utils
 
-from jaxinfo.backend.threads import cores, on_cpu
+from jaxinfo.backend.threads import on_cpu
 from jaxinfo.core.attributes import Attributes, Centres, Window, prepare
 from jaxinfo.core.design import Design
 from jaxinfo.errors import DataError
-from jaxinfo.memory import require_memory
+from jaxinfo.memory import cores, require_memory
 from jaxinfo.runtime.padding import aligned_zeros, pad, transient_copy
 
 _CPU_CHUNK_BYTES = 2**24
@@ -184,7 +184,11 @@ def _window(whole: np.ndarray, rows: slice, size: int) -> Window:
 
 
 def _mapping_of(array: Any) -> mmap.mmap | None:
-    """The file behind an array, unless its pages may hold changes of their own."""
-    while isinstance(array, np.ndarray) and getattr(array, "mode", None) != "c":
+    """The mapping behind an array, if it is known to be shared with a file.
+
+    Releasing the pages of any other mapping would lose what they hold.
+    """
+    while isinstance(array, np.ndarray) and isinstance(array.base, np.ndarray):
         array = array.base
-    return array if isinstance(array, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED") else None
+    shared = isinstance(array, np.memmap) and array.mode in ("r", "r+", "w+")
+    return array.base if shared and hasattr(mmap, "MADV_DONTNEED") else None

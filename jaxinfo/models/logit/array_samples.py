@@ -1,5 +1,6 @@
 """A user's arrays as a sample, without copying their attributes."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -28,17 +29,15 @@ def array_sample(
     count, width = len(chosen), len(centres.specific)
     size = padded_cases(count, sum(np.prod(a.shape[1:]) for a in attributes if a is not None))
     store = Store(attributes, pad(chosen, size, np.int32), centres, **stored)
-    levels = (
-        np.zeros(0)
-        if attributes.generic is None
-        else np.abs(typical_attributes(store)[0]).max(axis=0)
-    )
+    sizes = np.zeros(0)
+    if attributes.generic is not None:
+        sizes = typical_attributes(store, np.abs)[0].max(axis=0)
     cases, slots = pd.RangeIndex(count), Slots.shared(pd.RangeIndex(width), 0)
-    return Sample(cases, np.arange(count), slots, store, True, False, sampling, levels)
+    return Sample(cases, np.arange(count), slots, store, True, False, sampling, None, sizes)
 
 
-def typical_attributes(store: Store) -> list[Any]:
-    """Of each part, the medians of a spread of cases, where they are finite and available."""
+def typical_attributes(store: Store, of: Callable = np.asarray) -> list[Any]:
+    """Of each part, the medians `of` a spread of cases, where they are finite and available."""
     rows = np.linspace(0, store.count - 1, _TYPICAL_CASES).astype(int)
     *parts, available = store.some(rows).arrays
 
@@ -50,7 +49,7 @@ def typical_attributes(store: Store) -> list[Any]:
         middle = np.take_along_axis(ordered, usable.sum(axis=0, keepdims=True) // 2, axis=0)[0]
         return np.nan_to_num(middle.astype(float), posinf=0)
 
-    found = jax.tree.map(median, parts)
+    found = jax.tree.map(lambda part: median(of(part)), parts)
     return gathered(found, np.median) if store.distributed else found
 
 

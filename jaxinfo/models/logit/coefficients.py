@@ -72,9 +72,9 @@ class Coefficients:
 
 
 def lay_out_coefficients(
-    reader: ChoiceReader, typical: Callable[[], Centres], fixed: Mapping[str, float] | None
+    reader: ChoiceReader, find_centres: Callable[[], Centres], fixed: Mapping[str, float] | None
 ) -> Coefficients:
-    """Name the coefficients, pin the fixed ones and centre on the `typical` values."""
+    """Name the coefficients, pin the fixed ones and centre the attributes if that is free."""
     generic, individual, specific = reader.encoders
     labels = reader.slots.labels
     width = len(labels)
@@ -101,7 +101,7 @@ def lay_out_coefficients(
     centres = Centres(np.zeros(len(individual.names)), np.zeros((width, len(specific.names))))
     offsets = np.zeros((constants.sum(), size))
     if constants.any() and free[constants].all():
-        centres = typical()
+        centres = find_centres()
         own = np.eye(width)
         by_individual = np.kron(centres.individual, own[1:, 1:])
         by_specific = ((own[1:] - own[:1])[:, None] * centres.specific.T).reshape(width - 1, -1)
@@ -109,12 +109,21 @@ def lay_out_coefficients(
     return Coefficients(names, terms, constants, free, np.nan_to_num(given), centres, offsets)
 
 
+def spread_of(values: np.ndarray) -> np.ndarray:
+    """Some hundreds of the values, from evenly spaced rows."""
+    return values[:: max(1, len(values) // 500)]
+
+
+def typical(values: np.ndarray) -> float:
+    """One of the middle values. Unlike a mean, it ignores outliers and keeps a dummy 0 or 1."""
+    return np.sort(values)[len(values) // 2] if len(values) else 0.0
+
+
 def typical_values(data: ChoiceData) -> Centres:
-    """Medians of a spread of cases. Unlike means, they ignore outliers and keep dummies 0/1."""
+    """The medians of a spread of cases."""
 
     def median(values: np.ndarray) -> float:
-        some = np.sort(values[:: max(1, len(values) // 500)])
-        return some[len(some) // 2] if len(some) else 0.0
+        return typical(spread_of(values))
 
     individual = np.array([0.0, *map(median, data.individual[1:])])
     by_slot = [rows[rows >= 0] for rows in data.filling.T] if data.specific else data.filling.T

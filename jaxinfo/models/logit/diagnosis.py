@@ -5,9 +5,10 @@ import numpy as np
 lazy from scipy.optimize import linprog
 
 from jaxinfo.core.design import Design, case_sums, utilities
+from jaxinfo.core.newton import Solution
 from jaxinfo.core.objective import Problem, dual_gradient
-from jaxinfo.core.solver import Solution
 from jaxinfo.core.status import Status
+from jaxinfo.data.encoding import INTERCEPT
 from jaxinfo.errors import EstimationError, listing
 from jaxinfo.models.feasibility import jointly_unreachable, unreachable_targets
 from jaxinfo.models.logit.coefficients import Coefficients
@@ -24,11 +25,9 @@ def require_solution(
 ) -> None:
     """Raise an EstimationError unless the solver found the unique, finite optimum."""
     # A column that varies only by rounding error looks regular to the solver.
-    generic = slice(sample.store.generic_count)
-    noise = (1e-14 * sample.generic_levels) ** 2
-    variances = np.inf if solution.hessian is None else np.diag(solution.hessian)[generic]
-    faint = (variances <= noise) & coefficients.free[generic]
-    if solution.status == Status.CONVERGED and not faint.any():
+    noise = (1e-14 * _magnitudes(sample, coefficients)) ** 2
+    variances = np.inf if solution.hessian is None else np.diag(solution.hessian)
+    if solution.status == Status.CONVERGED and not (variances <= noise)[coefficients.free].any():
         return
     origin = np.zeros(len(coefficients.names))
     hessian = Passes(sample.store, sample.weights).hessian(origin)
@@ -37,7 +36,7 @@ def require_solution(
         raise EstimationError(
             f"The values of {listing(names)} are too large to square. Rescale them."
         )
-    _refuse_constant(np.diag(hessian)[generic] <= noise, coefficients)
+    _refuse_constant((np.diag(hessian) <= noise) & coefficients.free, noise, sample, coefficients)
     _refuse_collinear(hessian, coefficients)
     spreads = np.sqrt(np.diag(hessian))
     if targets.any_external:
@@ -82,14 +81,27 @@ def _dependent_set(hessian: np.ndarray) -> np.ndarray | None:
     return np.where(np.abs(loadings) > 1e-5, loadings, 0) / scale
 
 
-def _refuse_constant(constant: np.ndarray, coefficients: Coefficients) -> None:
-    at_fault = np.flatnonzero(constant & coefficients.free[: len(constant)])
-    if len(at_fault):
-        names = coefficients.names[at_fault]
+def _magnitudes(sample: Sample, coefficients: Coefficients) -> np.ndarray:
+    """(K,) how large each feature was before it was centred, or measured from the base's."""
+    individual, specific = coefficients.centres
+    parts = [sample.generic_sizes, np.repeat(individual, len(specific) - 1), specific.T.ravel()]
+    return np.abs(np.concatenate(parts))
+
+
+def _refuse_constant(
+    constant: np.ndarray, noise: np.ndarray, sample: Sample, coefficients: Coefficients
+) -> None:
+    generic = np.arange(len(constant)) < sample.store.generic_count
+    if (at_fault := constant & generic).any():
         raise EstimationError(
-            f"{listing(names)} does not vary within any case, so it cannot have a generic "
-            "coefficient. An attribute of the case goes in the formula's second part, as in "
-            f"'choice ~ ... | {coefficients.terms[at_fault[0]]}'."
+            f"{listing(coefficients.names[at_fault])} does not vary within any case, so it cannot "
+            "have a generic coefficient. An attribute of the case goes in the formula's second "
+            f"part, as in 'choice ~ ... | {coefficients.terms[at_fault][0]}'."
+        )
+    if (at_fault := constant & (noise > 0)).any():
+        raise EstimationError(
+            f"{listing(coefficients.names[at_fault])} is the same in every case, up to rounding, "
+            f"and so collinear with the constants ({INTERCEPT!r}). Drop it, or pin it with `fixed`."
         )
 
 

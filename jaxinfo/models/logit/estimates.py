@@ -11,8 +11,9 @@ import optax
 
 from jaxinfo.backend.threads import one_blas_thread
 from jaxinfo.core.indices import Information, information, information_from
+from jaxinfo.core.newton import Solution
 from jaxinfo.core.objective import Problem
-from jaxinfo.core.solver import Solution, solve
+from jaxinfo.core.solver import solve
 from jaxinfo.data.sampling import runs_of
 from jaxinfo.errors import DataError, EstimationError, unknown_name
 from jaxinfo.models.logit.coefficients import Coefficients

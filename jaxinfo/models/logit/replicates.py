@@ -104,10 +104,12 @@ class LogitSource:
 
     def _own_statistics(self) -> list[tuple[str, float, Kind]]:
         estimate, coefficients = self.estimate, self.estimate.coefficients
-        named = zip(coefficients.shown, estimate.values, strict=True)
+        named = zip(
+            coefficients.shown, estimate.values, coefficients.free[coefficients.order], strict=True
+        )
         # External moments are not overfitted, so they give no common inflation to take out.
         kind = Kind.PLAIN if estimate.targets.any_external else Kind.COEFFICIENT
-        rows = [(name, value, kind) for name, value in named]
+        rows = [(name, value, kind if free else Kind.FIXED) for name, value, free in named]
         rows.append(("information_index", float(estimate.information.index), Kind.SHARE))
         if estimate.sample.observed:
             # Only a likelihood maximised over a family that holds the null cannot fall below it.

@@ -17,6 +17,7 @@ from jaxinfo.data.layouts import Slots
 from jaxinfo.data.predictions import Outcomes
 from jaxinfo.data.sampling import Sampling
 from jaxinfo.errors import DataError
+from jaxinfo.models.logit.coefficients import spread_of, typical
 from jaxinfo.models.logit.gathering import gather_design
 from jaxinfo.models.resampling.binding import Binding, Population, bind
 from jaxinfo.runtime.padding import pad, unpad
@@ -31,7 +32,8 @@ class Sample:
     Attributes:
         store: the attributes. Generic ones are measured from the base alternative's.
         generic_levels: (G,) the means of those over the base alternatives, which a design has
-            lost. For a user's arrays, only typical values.
+            lost; None for a user's arrays.
+        generic_sizes: (G,) their typical absolute values, which set their rounding error.
     """
 
     cases: pd.Index
@@ -41,7 +43,8 @@ class Sample:
     observed: bool
     has_prior: bool
     sampling: Sampling
-    generic_levels: np.ndarray
+    generic_levels: np.ndarray | None
+    generic_sizes: np.ndarray
 
     def __len__(self) -> int:
         return len(self.cases)
@@ -83,10 +86,10 @@ class Sample:
 
     def base_means(self, size: int) -> np.ndarray:
         """(K,) the centred features' means over the base alternatives."""
-        if self.store.is_prepared and size == len(self.generic_levels):
+        if self.generic_levels is not None and size == len(self.generic_levels):
             return self.generic_levels
         means = Passes(self.store, self.weights)(sums.chosen, np.zeros(size))[0]
-        if self.store.is_prepared:
+        if self.generic_levels is not None:
             means[: len(self.generic_levels)] = self.generic_levels
         return means
 
@@ -193,4 +196,5 @@ def assemble(data: ChoiceData, centres: Centres) -> Sample:
         has_prior=data.log_prior is not None,
         sampling=data.sampling,
         generic_levels=generic_levels,
+        generic_sizes=np.array([typical(np.abs(spread_of(column))) for column in data.generic]),
     )

@@ -10,7 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
-from jaxinfo.backend.compiling import ByContent, compiled
+from jaxinfo.backend.compiling import compiled
+from jaxinfo.backend.functions import Traced
 from jaxinfo.backend.precision import in_float64
 from jaxinfo.backend.threads import alone
 from jaxinfo.core.resamples import map_replicates
@@ -18,7 +19,7 @@ from jaxinfo.data.frames import Frame
 from jaxinfo.data.layouts import naming
 from jaxinfo.data.predictions import by_case
 from jaxinfo.data.sampling import read_sampling
-from jaxinfo.errors import DataError
+from jaxinfo.errors import DataError, listing
 from jaxinfo.models.resampling.binding import Binding, Population, bind
 from jaxinfo.models.resampling.results import Bootstrap, Kind, run_bootstrap
 from jaxinfo.models.resampling.statistics import Flattened, unit_derivatives
@@ -78,11 +79,19 @@ def bootstrap(
     source = _StatisticSource(
         statistic, data if arrays is None else arrays, arrays is not None, binding, memory
     )
-    return run_bootstrap(source, replicates, seed, progress)
+    result = run_bootstrap(source, replicates, seed, progress)
+    flat = pd.Series(result._unvarying, [name.split("[")[0] for name, *_ in source.statistics])
+    if len(names := flat.groupby(level=0).all().loc[lambda whole: whole].index):
+        raise DataError(
+            f"Every replicate of {listing(names)} is the same. Either it ignores its weights (use "
+            "them as in jnp.average(x, weights=weights)), or the sample varies too little for a "
+            "bootstrap to measure its error."
+        )
+    return result
 
 
-@compiled(static=["statistic"])
-def _evaluate(statistic: Callable, data: Any, counts: Any, units: Any, weights: Any) -> jax.Array:
+@compiled()
+def _evaluate(statistic: Traced, data: Any, counts: Any, units: Any, weights: Any) -> jax.Array:
     def one(counts: jax.Array) -> jax.Array:
         return statistic(data, (counts if units is None else counts[units]) * weights)
 
@@ -111,16 +120,15 @@ class _StatisticSource:
             plan_chunks(16 * (size + len(weights)), self.memory) if self.traceable else Plan(8, 0)
         )
         if self.traceable:
-            data = OnEachDevice(self.data)
-            statistic = ByContent.of(Flattened(self.statistic), data(), weights)
-            factorises = "lapack" in str(statistic.code)
+            traced = Traced.of(Flattened(self.statistic), self.data, weights)
+            shared = OnEachDevice((traced, self.data))
 
         def compute(first: int) -> Any:
             counts = resampler.weights(seed, first, plan.lanes)
             if not self.traceable:
                 return np.array([self._on_host(row) for row in np.asarray(counts)])
-            arguments = (statistic, data(), counts, resampler.unit_of_case, weights)
-            return alone(_evaluate, *arguments) if factorises else _evaluate(*arguments)
+            arguments = (*shared(), counts, resampler.unit_of_case, weights)
+            return alone(_evaluate, *arguments) if traced.code.factorises else _evaluate(*arguments)
 
         values = run_chunks(compute, wanted, plan, progress, partial=True)
         return values, np.zeros(len(values), np.int8)

@@ -54,6 +54,12 @@ class Draws:
             return np.sqrt(self.inflation * (self._deviations**2).mean(axis=0).filled(np.nan))
         return self._deviations.std(axis=0, ddof=1).filled(np.nan)
 
+    @cached_property
+    def tied(self) -> np.ndarray:
+        """Which statistics take the same value in several replicates."""
+        ordered = np.sort(self.values, axis=0)
+        return (ordered[1:] == ordered[:-1]).any(axis=0)
+
     def quantiles(self, lower: np.ndarray | float, upper: np.ndarray | float) -> np.ndarray:
         """(2, S), at these probabilities."""
         unknown = np.isnan(self.values)
@@ -81,6 +87,9 @@ def limits(draws: Draws, method: str, level: float) -> np.ndarray:
     tail = (1 - level) / 2
     with np.errstate(invalid="ignore", divide="ignore"):
         found = METHODS[method](draws, tail)
+        # Ties can put both limits on one value, which would claim that there is no error.
+        if method != "noncentral" and (collapsed := found[0] == found[1]).any():
+            found[:, collapsed] = _mid_percentile(draws.only(collapsed), tail)
     return np.where(np.isnan(found), [[-np.inf], [np.inf]], found)
 
 
@@ -95,6 +104,18 @@ def _quantile(values: np.ndarray, probability: np.ndarray | float) -> np.ndarray
 
 def _percentile(draws: Draws, tail: float) -> np.ndarray:
     return draws.quantiles(tail, 1 - tail)
+
+
+def _mid_percentile(draws: Draws, tail: float) -> np.ndarray:
+    """Percentiles for which tied replicates count half below their value and half above."""
+    limits = _percentile(draws, tail)
+    for column in np.flatnonzero(draws.tied & np.isfinite(limits).all(axis=0)):
+        values = draws.values[:, column]
+        distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
+        below = np.cumsum(counts) - (counts + 1) / 2
+        left = draws.only(np.array([column])).tails(tail)[:, 0] * (len(values) - 1)
+        limits[:, column] = np.interp([left[0], counts.sum() - 1 - left[1]], below, distinct)
+    return limits
 
 
 def _basic(draws: Draws, tail: float) -> np.ndarray:
@@ -117,7 +138,7 @@ def _bca(draws: Draws, tail: float) -> np.ndarray:
 
 
 def _widened(draws: Draws, tail: float) -> np.ndarray:
-    return _percentile(draws, draws.widened_tail(tail))
+    return _mid_percentile(draws, draws.widened_tail(tail))
 
 
 def _shifted(draws: Draws, tail: float) -> np.ndarray:

@@ -1,5 +1,6 @@
 """A bootstrap's replicates, and the intervals that follow from them."""
 
+import copy
 from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cached_property
@@ -16,6 +17,7 @@ from jaxinfo.data.sampling import sum_by
 from jaxinfo.errors import (
     BootstrapWarning,
     DataError,
+    listing,
     require_count,
     require_level,
     unknown_name,
@@ -34,6 +36,7 @@ class Kind(Enum):
 
     PLAIN = ("widened", -np.inf, np.inf)
     COEFFICIENT = ("deflated", -np.inf, np.inf)
+    FIXED = ("percentile", -np.inf, np.inf)
     PROPORTION = ("widened", 0.0, 1.0)
     DIVERGENCE = ("noncentral", 0.0, np.inf)
     SHARE = ("noncentral", 0.0, 1.0)
@@ -163,6 +166,7 @@ class Bootstrap(Summarised):
     def extend(self, replicates: int, *, progress: bool | None = None) -> Self:
         """A result with this many more replicates, equal to one run of the whole length."""
         wanted = range(len(self), len(self) + require_count(replicates, "replicates"))
+        self._require_same_statistics()
         values, codes = _run(self._source, self.seed, wanted, progress)
         values, codes = np.concatenate([self._values, values]), np.concatenate([self._codes, codes])
         return _announced(replace(self, _values=values, _codes=codes))
@@ -174,11 +178,31 @@ class Bootstrap(Summarised):
             f"{self._source.binding.description} (seed {self.seed})"
         )
         table = self.intervals(level).assign(method=self.methods)
-        if not self.failures:
-            return Report(title, table)
-        return Report(
-            title, table.assign(failed=(~np.isfinite(self._values)).sum(0)), self._failure_note
-        )
+        notes = []
+        if self.failures:
+            table["failed"] = (~np.isfinite(self._values)).sum(0)
+            notes.append(self._failure_note)
+        if len(names := table.index[self._unvarying]):
+            notes.append(f"{listing(names)} is the same in every replicate, so has no interval.")
+        return Report(title, table, *notes)
+
+    @cached_property
+    def _unvarying(self) -> np.ndarray:
+        """Which statistics never move beyond rounding, though they are not fixed."""
+        first = self._values[0]
+        same = np.isclose(self._values, first, rtol=1e-13, atol=0).all(axis=0) & np.isfinite(first)
+        return same & (self._statistics["kind"] != Kind.FIXED).to_numpy()
+
+    @in_float64
+    def _require_same_statistics(self) -> None:
+        """A user's function may read variables that have changed since."""
+        now = [value for _, value, _ in copy.replace(self._source).statistics]  # type: ignore[type-var]
+        before = self._statistics["estimate"].to_numpy(dtype=float)
+        if len(now) != len(before) or not np.allclose(now, before, rtol=1e-9, atol=0):
+            raise DataError(
+                "The statistic no longer gives its first value on the sample: something that it "
+                "reads has changed. Run the bootstrap again."
+            )
 
     @property
     def _failure_note(self) -> str:
@@ -208,7 +232,7 @@ class Bootstrap(Summarised):
             for name in set(methods):
                 found[:, methods == name] = limits(draws.only(methods == name), name, level)
         least, greatest = np.array([kind.value[1:3] for kind in self._statistics["kind"]]).T
-        return np.clip(found, least, greatest)
+        return np.where(self._unvarying, np.nan, np.clip(found, least, greatest))
 
     @cached_property
     @in_float64
@@ -217,6 +241,7 @@ class Bootstrap(Summarised):
         binding = self._source.binding
         if binding.parametric or binding.limit is not None:
             raise DataError(f"BCa needs resampled units, not {binding.description}.")
+        self._require_same_statistics()
         resampler = binding.resampler
         counts = resampler.expected
         influence = np.nan_to_num(self._source.influence()[:, : len(counts)].T)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
-from jaxinfo.backend.compiling import tracing_a_users_function
+from jaxinfo.backend.functions import tracing_a_users_function
 from jaxinfo.errors import DataError
 
 

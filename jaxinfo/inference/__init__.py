@@ -1,0 +1,1 @@
+"""Errors, tests and intervals for a fitted model."""
