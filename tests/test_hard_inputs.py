@@ -349,7 +349,7 @@ def test_an_outcome_typed_in_two_ways(enter, voters):
         enter(voters.assign(vote=party))
 
 
-@through(ROW_FITS, only=RELRS)
+@through(ROW_FITS, only=["fit_logit", "jaxinfo fit", *RELRS])
 def test_codes_and_respelt_levels_as_inputs(enter, voters):
     def coded(*labels):
         return voters.assign(age=np.array(labels)[voters["age"] % 3])

@@ -146,12 +146,6 @@ def require_finite(values: np.ndarray, what: str, where: Where) -> None:
     )
 
 
-def looks_numeric(found: pd.Index, codes: np.ndarray) -> bool:
-    """Whether most of a text column was meant as numbers."""
-    numeric = np.array([numerals.is_numeral(str(label)) for label in found])
-    return bool(numeric.mean() > 0.5 or numeric[codes].mean() > 0.5)
-
-
 def flag_of(label: object) -> bool | None:
     """What 0/1, True/False or yes/no means, in any letter case; None for anything else."""
     return _FLAGS.get(str(label).casefold())
