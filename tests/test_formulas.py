@@ -74,6 +74,12 @@ def hinge(x, knot):
     return np.maximum(x - knot, 0)
 
 
+def cap_in_place(x):
+    x[x > 5] = 5
+    x *= 2
+    return x
+
+
 def read(formula, data=PEOPLE):
     """The reader of a formula, and its training design by column name."""
     reader, choices = read_choices(formula, Frame(data), Roles(), None)
@@ -186,7 +192,7 @@ WHOLE_COLUMN = [
 ]
 BY_ROW = [
     "np.log(x) + I(x**2):g",
-    "hinge(x, 4) + hinge(z, -math.pi / 9)",
+    "hinge(x, 4) + hinge(z, -math.pi / 9) + cap_in_place(x)",
     "scale(x) + center(np.log(x)):h + poly(z, 2)",
     "bs(x, knots=np.quantile(x, [0.3, 0.6])) + cr(z, df=3)",
     "np.max([x, n], axis=0) + I(sum([x, z])) + np.mean([x, z], 0)",

@@ -255,7 +255,8 @@ def evaluate(
     Args:
         states: from the training data. Without them, the transforms learn from these rows.
     """
-    if isinstance(tree := tree_of(factor), ast.Name) and tree.id in variables:
+    tree = tree_of(factor)
+    if isinstance(tree, ast.Name) and tree.id in variables:
         return variables[tree.id], ()
     learnt, used = iter(states or ()), []
 
@@ -274,9 +275,10 @@ def evaluate(
     roots = {path.split(".")[0] for path in context}
     known = {name: TRANSFORMS[name] for name in TRANSFORMS.keys() - roots} | dict(context)
     scope = _nested({k: with_state(k, f) if is_stateful(f) else f for k, f in known.items()})
-    scope |= {f"`{name}`": column for name, column in variables.items()}
+    # pandas copies on write, so a function that changes its argument changes only that.
+    scope |= {f"`{name}`": column.copy(deep=False) for name, column in variables.items()}
     with PANDAS_LOCK, evaluating(factor):
-        return eval(_compiled(factor.expr, frozenset(variables)), scope), tuple(used)
+        return eval(_compiled(tree, frozenset(variables)), scope), tuple(used)
 
 
 def _nested(by_path: Context) -> dict[str, object]:
@@ -292,8 +294,8 @@ def _nested(by_path: Context) -> dict[str, object]:
 
 
 @functools.lru_cache(maxsize=1024)
-def _compiled(code: str, columns: frozenset[str]) -> CodeType:
-    tree = copy.deepcopy(_tree(code))
+def _compiled(tree: ast.expr, columns: frozenset[str]) -> CodeType:
+    tree = copy.deepcopy(tree)
     for name in value_names(tree):
         if name.id in columns:
             name.id = f"`{name.id}`"  # apart from any function of the same name
