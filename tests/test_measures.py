@@ -245,9 +245,10 @@ def test_vasicek():
     generator = np.random.default_rng(0)
     x = generator.normal(size=(400, 50))
     expected = stats.differential_entropy(x, axis=1, method="vasicek")
-    np.testing.assert_allclose(m.vasicek_entropy(x), expected)
+    np.testing.assert_allclose(m.vasicek_entropy(x, corrected=False), expected)
     counts = generator.multinomial(50, np.full(50, 0.02))
-    assert m.vasicek_entropy(x[0], counts) == pytest.approx(m.vasicek_entropy(x[0].repeat(counts)))
+    repeated = m.vasicek_entropy(x[0].repeat(counts), corrected=False)
+    assert m.vasicek_entropy(x[0], counts, corrected=False) == pytest.approx(repeated)
     assert np.mean(m.vasicek_test(3 * x + 1).p_value < 0.05) == pytest.approx(0.05, abs=0.025)
     skewed = generator.exponential(size=(400, 50))
     assert np.mean(m.vasicek_test(skewed).p_value < 0.05) > 0.95

@@ -16,6 +16,7 @@ _LONGEST_CYCLE = 64
 _FEWEST_BOXES = 12
 _POINTS_PER_BOX = 12
 _FEWEST_SIZES = 4
+_ROUNDING = 1e-12
 
 
 class Dimension(NamedTuple):
@@ -24,7 +25,8 @@ class Dimension(NamedTuple):
     Attributes:
         standard_error: of the slope, from the scatter about the line. It ignores the bias of
             a finite ε, which is often larger.
-        sizes, entropies: each ε that was tried, and its H in nats.
+        sizes, entropies: each ε that was tried, in the units of the coordinate with the widest
+            range, and its H in nats.
         used: which of them are in the scaling range.
     """
 
@@ -58,13 +60,14 @@ def information_dimension(
 ) -> Dimension:
     """The information dimension of an orbit or of a measured series.
 
-    By default the scaling range runs from where 12 boxes are occupied to where a box holds 12
-    distinct points on average. An orbit that settles on a cycle has dimension 0.
+    Every coordinate is stretched to the range of the widest, so units do not matter. By default
+    the scaling range runs from where 12 boxes are occupied to where a box holds 12 distinct
+    points on average. An orbit that settles on a cycle has dimension 0.
 
     Args:
         embedding, delay: make each point of this many values, `delay` steps apart.
     """
-    points = _points(series)
+    points = _equal_ranges(_points(series))
     span = (require_count(embedding, "embedding") - 1) * require_count(delay, "delay") + 1
     if span > len(points):
         raise DataError(f"An embedding of {span:,} steps is longer than the series.")
@@ -127,8 +130,17 @@ def _points(series: Any) -> np.ndarray:
     points = points.reshape(len(points), -1)
     if not (finite := np.isfinite(points).all(axis=1)).all():
         raise DataError(f"The series is missing or has diverged at step {np.argmin(finite):,}.")
-    _final_cycle(points)
+    _final_cycle(_equal_ranges(points))
     return points
+
+
+def _equal_ranges(points: np.ndarray) -> np.ndarray:
+    """Each coordinate stretched to the widest one's range; zero if only rounding moves it."""
+    if points.shape[1] == 1:
+        return points
+    ranges = np.ptp(points, axis=0)
+    varies = ranges > _ROUNDING * np.abs(points[0])
+    return points * np.divide(ranges.max(), ranges, out=np.zeros_like(ranges), where=varies)
 
 
 def _final_cycle(points: np.ndarray) -> int:
@@ -140,7 +152,8 @@ def _final_cycle(points: np.ndarray) -> int:
             > 1e-13 * np.ptp(tail) + 4e-16 * np.abs(tail).max()
         ):
             continue
-        moves = np.abs(points[period:] - points[:-period]).max(axis=1) / (np.ptp(points) or 1)
+        width = np.ptp(points, axis=0).max() or 1
+        moves = np.abs(points[period:] - points[:-period]).max(axis=1) / width
         moving = np.flatnonzero(moves > 1e-13)
         if len(moving) > 2 * period + 8 and moves[moving[-1]] > 1e-3:
             raise EstimationError(

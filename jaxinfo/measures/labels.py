@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+lazy import pandas as pd
 
 from jaxinfo.backend.compiling import compiled
 from jaxinfo.errors import DataError
@@ -14,6 +15,8 @@ from jaxinfo.measures.calling import as_arrays, in_base, is_concrete, require
 from jaxinfo.measures.shannon import entropy
 
 _SMALL_TABLE = 2**20
+# Fractional values are measurements if at least this many, and this share, occur only once.
+_FEWEST_SINGLES, _SHARE_OF_SINGLES = 10, 0.1
 
 
 def label_entropy(
@@ -41,13 +44,42 @@ def label_mutual_information(
 ) -> Array:
     """H(first) + H(second) − H(both), each as in `label_entropy`.
 
-    Corrected, it averages about zero for independent labels, and so can be negative.
+    Corrected, it averages about zero for independent labels, and so can be negative. Series are
+    paired by index.
     """
     return _estimate((first, second), weights, base, corrected)
 
 
-def _estimate(columns: tuple, weights: Any, base: float | None, corrected: bool) -> Array:
-    columns, weights = tuple(map(as_arrays, columns)), as_arrays(weights)
+def paired_by_index(*parts: Any) -> list[Any]:
+    """The parts, with every Series in the order of the first.
+
+    A Series that is merely numbered from 0 goes by position beside one that has other labels.
+    """
+    indexes = [part.index for part in parts if _is_series(part)]
+
+    def in_order(series: pd.Series) -> pd.Series:
+        own, wanted = series.index, indexes[0]
+        if len(own) != len(wanted) or own.equals(wanted):
+            return series
+        if own.is_unique and wanted.is_unique and (rows := own.get_indexer(wanted)).min() >= 0:
+            return series.iloc[rows]
+        if any(index.equals(pd.RangeIndex(len(index))) for index in (own, wanted)):
+            return series
+        raise DataError(
+            "The Series cannot be paired, since their indexes have different or repeated labels. "
+            "Give them one index, or pass arrays to pair them by position."
+        )
+
+    return [in_order(part) if _is_series(part) else part for part in parts]
+
+
+def _is_series(part: Any) -> bool:
+    return hasattr(part, "iloc") and part.ndim == 1
+
+
+def _estimate(given: tuple, weights: Any, base: float | None, corrected: bool) -> Array:
+    *arrays, weights = map(as_arrays, paired_by_index(*given, weights))
+    columns = tuple(arrays)
     lengths = {np.shape(part)[-1:] for part in (*columns, weights) if part is not None}
     if len(lengths) > 1 or lengths & {(), (0,)}:
         raise DataError("The labels, and their weights, must be arrays of one length.")
@@ -58,6 +90,10 @@ def _estimate(columns: tuple, weights: Any, base: float | None, corrected: bool)
             "Weights must be counts of cases.",
         )
     columns = tuple(_codes(np.asarray(c)) if is_concrete(c) else c for c in columns)
+    for part, values, codes in zip(given, arrays, columns, strict=True):
+        floats = values.dtype.kind == "f" and str(getattr(part, "dtype", "")) != "category"
+        if floats and is_concrete((values, weights)):
+            _refuse_measurements(np.asarray(values), codes, weights)
     if is_concrete((columns, weights)) and max(map(np.ndim, (*columns, weights))) == 1:
         return _from_counts(_count(columns, weights), base, corrected)
     return _by_sorting(columns, weights, base, corrected)
@@ -74,6 +110,21 @@ def _codes(labels: np.ndarray) -> np.ndarray:
     if missing:
         raise DataError("Some labels are missing, or they mix text with numbers.")
     return codes.reshape(labels.shape)
+
+
+def _refuse_measurements(values: np.ndarray, codes: np.ndarray, weights: np.ndarray | None) -> None:
+    """Values that seldom repeat would give about log n, whatever they measure."""
+    counts = None
+    if weights is not None and weights.shape == codes.shape:
+        counts = weights.ravel()
+    totals = np.bincount(codes.ravel(), counts)
+    singles = np.count_nonzero((totals > 0) & (totals < 2))
+    if singles >= max(_FEWEST_SINGLES, _SHARE_OF_SINGLES * totals.sum()) and (values % 1).any():
+        raise DataError(
+            f"These look like measurements, not labels: {singles:,} of {totals.sum():,.0f} values "
+            "occur only once. Put them in bins, as with pandas.qcut, or use vasicek_entropy. "
+            "If they are labels, pass them as text."
+        )
 
 
 def _count(columns: tuple[np.ndarray, ...], weights: np.ndarray | None) -> list[np.ndarray]:
