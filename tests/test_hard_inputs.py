@@ -237,8 +237,9 @@ def test_a_command_counts_failed_replicates_and_allows_for_them(voters):
 
 @pytest.mark.parametrize("name", ["fit_logit", "fit_arrays", "fit_relr", "compare_models"])
 def test_replicates_draw_people_and_keep_their_weights(name, voters):
-    def fit(weights, **roles):
-        data = voters.assign(w=weights, person=people)
+    def fit(weights, copies=1, **roles):
+        data = voters.assign(w=weights, person=people).loc[voters.index.repeat(copies)]
+        data["person"] += 118 * data.groupby(level=0).cumcount()
         columns = {role: data[column] for role, column in {"weights": "w", **roles}.items()}
         if name == "fit_logit":
             return ji.fit_logit("vote ~ selfLR + age", data, weights="w", **roles)
@@ -250,7 +251,9 @@ def test_replicates_draw_people_and_keep_their_weights(name, voters):
         return columns
 
     people, weights = voters.index // 8, 1 + voters.index // 8 % 3
-    redrawn = fit(weights * drawn_counts(118, 2)[1, people])
+    counts = drawn_counts(118, 2)[1, people].astype(int)
+    # RELR's estimate depends on how many people there are, so each copy is a new person.
+    redrawn = fit(weights, counts, panel="person") if name == "fit_relr" else fit(weights * counts)
     if name == "compare_models":
         p = np.column_stack([8 - voters["selfLR"], voters["selfLR"]]) / 8
         models, cases = {"usefulness": p, "null": "equal"}, fit(weights, panel="person")

@@ -230,10 +230,13 @@ def test_units_and_origins_do_not_matter():
 def test_balanced_training_is_calibrated_to_the_population():
     frame = table(2000).query("y == 0 or index % 8 == 0")
     fit = ji.fit_relr(frame, outcome="y", balance=True, **PLAIN)
-    shares = frame["y"].map(frame["y"].value_counts())
-    weighted = ji.fit_relr(frame.assign(w=1 / shares), outcome="y", weights="w", **PLAIN)
-    shift = np.append(logit(frame["y"].mean()), np.zeros(3))
-    np.testing.assert_allclose(fit.coefficients, weighted.coefficients + shift)
+    weights = len(frame) / 2 / frame["y"].map(frame["y"].value_counts()).to_numpy()
+    with jax.enable_x64(True):
+        problem = core.make_relr_problem(frame[list("abc")].values, frame["y"].values, weights)
+        weighted = core.solve_relr(problem, weights).parameters
+        slopes = np.asarray(core.relr_coefficients(weighted, problem))
+    intercept = logit(frame["y"].mean()) - np.asarray(weighted.thresholds)
+    np.testing.assert_allclose(fit.coefficients, np.append(intercept, slopes), rtol=1e-6)
     assert fit.predict()[1].mean() == pytest.approx(frame["y"].mean(), abs=0.01)
 
 
@@ -293,3 +296,50 @@ def test_a_replicate_is_a_whole_new_fit(options, monkeypatch):
         selected += refit.table().query("selected").index.to_list()
     expected = pd.Series(selected).value_counts() / 6
     np.testing.assert_allclose(found.selection_frequencies[expected.index], expected)
+
+
+def test_a_hold_out_sample_may_share_no_training_rows():
+    frame = table(240)
+    fit = ji.fit_relr(frame[:120], outcome="y")
+    for overlapping in (frame[118:], frame[100:].reset_index(drop=True), frame[:60], frame):
+        assert np.isnan(fit.information_test(overlapping).significance_p_value)
+    new_outcomes = frame[:120].assign(y=frame["y"][120:].to_numpy())
+    for fresh in (frame[120:].reset_index(drop=True), new_outcomes):
+        assert np.isfinite(fit.information_test(fresh).significance_p_value)
+
+
+def test_a_person_who_is_recorded_many_times_counts_once():
+    people = table(40).assign(who=range(40))
+    once = ji.fit_relr(people.drop(columns="who"), outcome="y")
+    rows = ji.fit_relr(people.loc[people.index.repeat(3)], outcome="y", panel="who")
+    counted = ji.fit_relr(people.assign(n=3), outcome="y", panel="who", frequencies="n")
+    for fit in (rows, counted):
+        pd.testing.assert_series_equal(fit.coefficients, once.coefficients)
+        assert fit.log_likelihood == pytest.approx(once.log_likelihood)
+    np.testing.assert_allclose(
+        rows.bootstrap(4).replicates, once.bootstrap(4).replicates, atol=1e-8
+    )
+
+
+def test_each_feature_of_a_panel_counts_its_own_units():
+    frame = table(40).loc[np.repeat(range(40), 3)].assign(c=np.tile([-1, 0, 1], 40))
+    frame["c"] += frame["y"] * 0.2
+    panel = ji.fit_relr(frame.assign(who=frame.index), outcome="y", panel="who", **PLAIN)
+    units = {"a": 40, "b": 40, "c": 120}
+    for name, rho in frame[list(units)].corrwith(frame["y"]).items():
+        assert panel.t_values[name] == pytest.approx(
+            rho * np.sqrt((units[name] - 2) / (1 - rho**2))
+        )
+
+
+def test_unequal_weights_count_their_effective_size():
+    frame = table().assign(w=np.random.default_rng(1).lognormal(size=120))
+    fit = ji.fit_relr(frame, outcome="y", weights="w", **PLAIN)
+    (aa, ay), (_, yy) = np.cov(frame[["a", "y"]].T, aweights=frame["w"])
+    rho, size = ay / np.sqrt(aa * yy), frame["w"].sum() ** 2 / (frame["w"] ** 2).sum()
+    assert fit.t_values["a"] == pytest.approx(rho * np.sqrt((size - 2) / (1 - rho**2)))
+    counts = drawn_counts(120, 2)[1]
+    refit = ji.fit_relr(frame.assign(n=counts), outcome="y", weights="w", frequencies="n", **PLAIN)
+    np.testing.assert_allclose(
+        fit.bootstrap(2).replicates.iloc[1, :-2], refit.coefficients, atol=1e-3
+    )

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxinfo.core.relr.likelihood import Sums, centred_ranks, column_sums
+from jaxinfo.core.relr.units import Dependence
 
 MAX_DEGREE = 4
 _PAIR_BLOCK_NUMBERS = 2**17
@@ -98,23 +99,34 @@ def expand(inputs: Inputs, ids: Array) -> tuple[Array, Array | None, Array]:
 
 
 def screen(
-    inputs: Inputs, y: Array, weights: Array, *, degree: int, pairs: bool, most: int, strict: bool
+    inputs: Inputs,
+    y: Array,
+    weights: Array,
+    dependence: Dependence | None,
+    *,
+    degree: int,
+    pairs: bool,
+    most: int,
+    strict: bool,
 ) -> Screened:
     """Keep the `most` odd features of largest |t|, and as many even ones.
 
     Args:
         inputs: standardised.
+        dependence: None for independent cases of equal weight.
         strict: a power or product must also have t² > 2 log(1 + how many there are), which
             is about the largest that noise alone would give.
     """
     count = len(inputs.degrees)
     powers = jnp.arange(1, degree + 1)[:, None]
-    t = jnp.stack(
-        [
-            column_sums(inputs.values**k, inputs.observed, y, weights).t()
-            for k in range(1, degree + 1)
-        ]
-    )
+
+    def t_of(values: Array) -> Array:
+        sums = column_sums(values, inputs.observed, y, weights)
+        if dependence is None:
+            return sums.t()
+        return sums.t(dependence.design_effects(dependence.correlations(values, inputs.observed)))
+
+    t = jnp.stack([t_of(inputs.values**k) for k in range(1, degree + 1)])
     exists = (powers <= inputs.degrees[None]) & (t != 0)
     linear = exists[0].sum()
     bars = 2 * jnp.log1p(jnp.where(powers == 1, linear, exists[1:].sum())) * jnp.ones_like(t)
@@ -125,7 +137,8 @@ def screen(
         for parity in (0, 1)
     )
     if pairs:
-        even = _with_pairs(even, inputs, y, weights, min(most, count * (count + 3) // 2), strict)
+        room = min(most, count * (count + 3) // 2)
+        even = _with_pairs(even, inputs, y, weights, dependence, room, strict)
     kept, ids, bars = (jnp.concatenate(both) for both in zip(odd, even, strict=True))
     # James and Stein's factor suits many weak effects; the other spares a few strong ones.
     common = 1 - linear / jnp.maximum(jnp.sum(t[0] ** 2), 1)
@@ -141,7 +154,13 @@ def _largest(most: int, squares: Array, *others: Array) -> tuple[Array, ...]:
 
 
 def _with_pairs(
-    best: tuple[Array, ...], inputs: Inputs, y: Array, weights: Array, most: int, strict: bool
+    best: tuple[Array, ...],
+    inputs: Inputs,
+    y: Array,
+    weights: Array,
+    dependence: Dependence | None,
+    most: int,
+    strict: bool,
 ) -> tuple[Array, ...]:
     x, observed, sources = inputs.values, inputs.observed, inputs.sources
     count = len(sources)
@@ -149,6 +168,13 @@ def _with_pairs(
     alike = jnp.searchsorted(jnp.sort(sources), sources, "right")
     bar = 2 * jnp.log1p(jnp.sum(count - alike, where=sources >= 0).astype(x.dtype))
     squared = x**2
+    within = None if dependence is None else dependence.correlations(x, observed)
+
+    def design_effects(first: Array, second: Array) -> Array | float:
+        if dependence is None or within is None:
+            return 1.0
+        # Exact for unrelated inputs, and it needs no pass over the people for each pair.
+        return dependence.design_effects(within[first] * within[second])
 
     def merge(block: Array, best: tuple[Array, ...]) -> tuple[Array, ...]:
         first, second = (block * rows + jnp.arange(rows))[:, None], jnp.arange(count)[None]
@@ -166,7 +192,8 @@ def _with_pairs(
             crossed(observed, weights * y**2),
             crossed(x, weights * y),
         )
-        squares, mine, theirs = sums.t() ** 2, sources[first], sources[second]
+        squares = sums.t(design_effects(first, second)) ** 2
+        mine, theirs = sources[first], sources[second]
         allowed = (first < second) & (mine != theirs) & (mine >= 0) & (theirs >= 0)
         squares = jnp.where(allowed & (squares > bar * strict), squares, -1)
         found = (squares, (MAX_DEGREE + first) * count + second, jnp.full_like(squares, bar))

@@ -24,6 +24,7 @@ class RelrProblem(NamedTuple):
         outcomes: (n,) classes from 0, in order.
         offsets: (n,) added to each case's logit.
         looseness: divides the expected errors, which frees the coefficients. Rice's model has 1.
+        design_effects: (M,) how many cases are worth one independent unit, for each feature.
     """
 
     values: Any
@@ -36,6 +37,7 @@ class RelrProblem(NamedTuple):
     outcomes: Any
     offsets: Any
     looseness: Any = 1.0
+    design_effects: Array | float = 1.0
 
     @property
     def effects(self) -> Array:
@@ -87,15 +89,19 @@ class Sums(NamedTuple):
         count = jnp.where(self.count > 0, self.count, 1)
         return self.x / count, _inverse_root(self.xx - self.x**2 / count, self.xx, count)
 
-    def t(self) -> Array:
-        """ρ √((n − 2)/(1 − ρ²)), which is zero if x or y is constant and finite if |ρ| = 1."""
+    def t(self, design_effects: Array | float = 1.0) -> Array:
+        """ρ √((n − 2)/(1 − ρ²)), which is zero if x or y is constant and finite if |ρ| = 1.
+
+        n is the count over the design effect.
+        """
         count = jnp.where(self.count > 0, self.count, 1)
         rho = (self.xy - self.x * self.y / count) / count * self.standardisation()[1]
         rho *= _inverse_root(self.yy - self.y**2 / count, self.yy, count)
         unexplained = jnp.maximum(1 - rho**2, jnp.finfo(rho.dtype).eps ** 0.75)
         # A correlation that is zero but for rounding must not become the whole of Ω.
-        real = (count > 2) & (jnp.abs(rho) > jnp.finfo(rho.dtype).eps ** 0.8)
-        return jnp.where(real, rho * jnp.sqrt(jnp.where(real, count - 2, 1) / unexplained), 0)
+        units = count / design_effects
+        real = (units > 2) & (jnp.abs(rho) > jnp.finfo(rho.dtype).eps ** 0.8)
+        return jnp.where(real, rho * jnp.sqrt(jnp.where(real, units - 2, 1) / unexplained), 0)
 
 
 def _inverse_root(squares: Array, raw: Array, count: Array) -> Array:
@@ -138,6 +144,7 @@ def make_relr_problem(
     even: Array | None = None,
     observed: Array | None = None,
     offsets: Array | None = None,
+    design_effects: Array | float = 1.0,
     classes: int = 2,
 ) -> RelrProblem:
     """Standardise the features, and take each one's t against the ranked outcome.
@@ -148,6 +155,7 @@ def make_relr_problem(
         weights: (n,) whose total counts as the number of cases.
         even: (M,) booleans; by default all features are odd.
         observed: (n, M) ones and zeros. A missing value plays no part in t.
+        design_effects: (M,) divide the number of cases in t, if they are not independent.
     """
     cases, size = features.shape
     weights = jnp.ones(cases, features.dtype) if weights is None else weights
@@ -156,7 +164,8 @@ def make_relr_problem(
     even = jnp.zeros(size, bool) if even is None else even
     offsets = jnp.zeros(cases, features.dtype) if offsets is None else offsets
     standard = (features, observed, centres, inverse_scales)
-    return RelrProblem(*standard, sums.t(), even, inverse_scales > 0, outcomes, offsets)
+    t, active = sums.t(design_effects), inverse_scales > 0
+    return RelrProblem(*standard, t, even, active, outcomes, offsets, design_effects=design_effects)
 
 
 @compiled()

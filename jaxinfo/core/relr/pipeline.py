@@ -24,6 +24,7 @@ from jaxinfo.core.relr.likelihood import (
     relr_coefficients,
 )
 from jaxinfo.core.relr.solver import first_guess, sample_basis, solve_nearby, solve_relr
+from jaxinfo.core.relr.units import Dependence, Units, measure_dependence
 from jaxinfo.measures.shannon import entropy
 
 SELECTIONS = ("averaged", "explicit", "implicit")
@@ -53,11 +54,12 @@ class Recipe(NamedTuple):
 
 
 class Cases(NamedTuple):
-    """Padded training data."""
+    """Padded training data. `units` is None for independent cases of equal weight."""
 
     inputs: Inputs
     outcomes: Any
     offsets: Any
+    units: Units | None = None
 
 
 class Step(NamedTuple):
@@ -103,16 +105,25 @@ def _training_weights(cases: Cases, weights: Array, recipe: Recipe) -> Array:
     return weights * (totals.mean() / jnp.where(totals > 0, totals, 1))[cases.outcomes]
 
 
+def _dependence(cases: Cases, weights: Array, classes: int) -> Dependence | None:
+    if cases.units is None:
+        return None
+    y = centred_ranks(cases.outcomes, weights, classes)[1]
+    return measure_dependence(cases.units, weights, y)
+
+
 @compiled(static=["recipe"])
 def screen_features(cases: Cases, weights: Array, recipe: Recipe) -> tuple[Scaling, Screened]:
     """Standardise the inputs, and choose the features to fit."""
     assert recipe.most is not None
+    dependence = _dependence(cases, weights, recipe.classes)
     weights = _training_weights(cases, weights, recipe)
     scaling = fit_scaling(cases.inputs, weights, recipe.levels)
     y = centred_ranks(cases.outcomes, weights, recipe.classes)[1]
     options: Any = {"degree": recipe.degree, "pairs": recipe.pairs, "most": recipe.most}
     strict = recipe.selection is not None
-    return scaling, screen(scaling.apply(cases.inputs), y, weights, **options, strict=strict)
+    inputs = scaling.apply(cases.inputs)
+    return scaling, screen(inputs, y, weights, dependence, **options, strict=strict)
 
 
 def _features(inputs: Inputs, chosen: tuple[Scaling, Screened] | None) -> tuple[Any, Any, Any]:
@@ -122,11 +133,21 @@ def _features(inputs: Inputs, chosen: tuple[Scaling, Screened] | None) -> tuple[
 
 
 def _problem(
-    cases: Cases, weights: Array, chosen: tuple[Scaling, Screened] | None, classes: int
-) -> RelrProblem:
+    cases: Cases, weights: Array, chosen: tuple[Scaling, Screened] | None, recipe: Recipe
+) -> tuple[RelrProblem, Array]:
+    """The problem, and the weights of its OLL, whose total is the number of independent units."""
     values, observed, even = _features(cases.inputs, chosen)
+    training = _training_weights(cases, weights, recipe)
     known: Any = {"even": even, "observed": observed, "offsets": cases.offsets}
-    return make_relr_problem(values, cases.outcomes, weights, **known, classes=classes)
+    if (dependence := _dependence(cases, weights, recipe.classes)) is not None:
+        correlations = dependence.correlations(values, observed)
+        known["design_effects"] = dependence.design_effects(correlations)
+    problem = make_relr_problem(values, cases.outcomes, training, **known, classes=recipe.classes)
+    if dependence is None:
+        return problem, training
+    # Rao and Scott's first-order correction: one likelihood, over the mean design effect.
+    typical = jnp.sum(correlations, where=problem.active) / jnp.maximum(problem.active.sum(), 1)
+    return problem, training / dependence.design_effects(typical)
 
 
 @compiled()
@@ -150,8 +171,8 @@ def fit_features(
     Args:
         nearby: for replicates with no selection, the result of `neighbourhood`.
     """
-    training, classes = _training_weights(cases, weights, recipe), recipe.classes
-    problem = _problem(cases, training, chosen, classes)
+    problem, training = _problem(cases, weights, chosen, recipe)
+    classes = recipe.classes
     if recipe.selection == "averaged":
         looseness = jnp.clip(training.sum() / _CASES_PER_LOOSENESS, 1, _MOST_LOOSENESS)
         problem = problem._replace(looseness=looseness)
@@ -189,8 +210,7 @@ def neighbourhood(
     cases: Cases, weights: Array, at: RelrParameters, recipe: Recipe
 ) -> tuple[RelrParameters, Array]:
     """Where replicates start, and the sample's whitening, when the inputs are the features."""
-    training = _training_weights(cases, weights, recipe)
-    problem = _problem(cases, training, None, recipe.classes)
+    problem, training = _problem(cases, weights, None, recipe)
     return at, sample_basis(problem, training, at, recipe.classes)
 
 
@@ -229,7 +249,8 @@ def _walk(
             error_log_likelihood(errors, active),
         )
         step = Step(active, coefficients, found.parameters, *parts, found.stabilised, found.status)
-        return step, jnp.abs(problem.t) if selection == "implicit" else found.wald
+        wald = found.wald / problem.design_effects
+        return step, jnp.abs(problem.t) if selection == "implicit" else wald
 
     if selection is None:
         return jax.tree.map(lambda a: a[None], fit(problem.active, None)[0]), jnp.int32(1)

@@ -8,13 +8,15 @@ import numpy as np
 from jaxinfo.backend.precision import in_float64
 from jaxinfo.core.relr.features import MAX_DEGREE
 from jaxinfo.core.relr.pipeline import SELECTIONS, Cases, Recipe
+from jaxinfo.core.relr.units import Units
 from jaxinfo.data.frames import Frame
 from jaxinfo.data.inputs import Orders, learn_variables, read_classes
+from jaxinfo.data.sampling import Sampling
 from jaxinfo.errors import DataError, EstimationError, listing, require_count, unknown_name
 from jaxinfo.models.relr.results import RelrFit, RelrRoles
 from jaxinfo.models.relr.training import Trainer
 from jaxinfo.models.relr.transforms import Transform
-from jaxinfo.runtime.padding import pad
+from jaxinfo.runtime.padding import pad, padded_size
 
 _MOST_CLASSES = 50
 _SCREENED = 128
@@ -59,7 +61,8 @@ def fit_relr(
         max_features: how many odd features, and how many even ones, pass the screening by |t|.
             By default 128; with no selection, all powers and at least 2,000.
         balance: train with equal weight on each class, then correct the intercept.
-        weights, frequencies, panel: as for `fit_logit`. A panel is resampled by person.
+        weights, frequencies, panel: as for `fit_logit`. t and the OLL count independent units,
+            and a panel is resampled by person.
         prior: an earlier fit to update. Its logit is an offset.
 
     >>> import jaxinfo as ji
@@ -89,7 +92,10 @@ def fit_relr(
     transform, inputs = Transform.learn(variables, frame, rows, degree)
     size = len(inputs.values)
     offsets = np.zeros(len(frame)) if prior is None else prior._logits(frame)
-    cases = Cases(inputs, pad(codes[rows], size, np.int32), pad(offsets[rows], size))
+    counted = sampling.take(np.flatnonzero(sampling.mass))
+    cases = Cases(
+        inputs, pad(codes[rows], size, np.int32), pad(offsets[rows], size), _units(counted, size)
+    )
     most: int | None = _SCREENED if selection else max(_UNSELECTED, 2 * len(inputs.degrees))
     if max_features is not None:
         most = require_count(max_features, "max_features")
@@ -97,10 +103,20 @@ def fit_relr(
         most = None
     options = (degree, bool(interactions), most, selection, bool(balance))
     trainer = Trainer(cases, Recipe(len(classes), transform.levels, *options))
-    trained = trainer(pad(sampling.take(np.flatnonzero(sampling.mass)).case_weights, size))
+    trained = trainer(pad(counted.case_weights, size))
     if trained.model.status:
         raise EstimationError("RELR did not converge. Look for extreme weights, or lower `degree`.")
     return RelrFit(classes, roles, frame.snapshot(), transform, trainer, trained, prior)
+
+
+def _units(sampling: Sampling, size: int) -> Units | None:
+    if sampling.simple:
+        return None
+    relative_weights = pad(sampling.relative_weights, size)
+    if sampling.panel is None:
+        return Units(relative_weights)
+    totals = np.bincount(sampling.panel, sampling.case_weights, padded_size(sampling.units))
+    return Units(relative_weights, pad(sampling.panel, size, np.int32), totals)
 
 
 def _listed(names: Any) -> Any:

@@ -17,13 +17,14 @@ from jaxinfo.core.relr.features import decode
 from jaxinfo.core.relr.pipeline import model_scores
 from jaxinfo.data.encoding import INTERCEPT, require_distinct
 from jaxinfo.data.frames import Frame
-from jaxinfo.data.layouts import naming
+from jaxinfo.data.layouts import naming, outcome_labels
 from jaxinfo.data.predictions import read_log_probabilities, read_outcomes
 from jaxinfo.data.sampling import Sampling, read_sampling
 from jaxinfo.errors import DataError, listing
 from jaxinfo.models.hauser.nulls import make_null
 from jaxinfo.models.hauser.results import Finding, InformationTest
 from jaxinfo.models.hauser.scoring import Scored
+from jaxinfo.models.relr.overlap import Fingerprints
 from jaxinfo.models.relr.replicates import RelrBootstrap, RelrSource
 from jaxinfo.models.relr.training import Trained, Trainer
 from jaxinfo.models.relr.transforms import Transform
@@ -32,7 +33,7 @@ from jaxinfo.models.resampling.results import Kind, run_bootstrap
 from jaxinfo.report.tables import Report, Summarised
 from jaxinfo.runtime.padding import pad, padded_size, unpad
 
-_IN_SAMPLE = Finding.none("RELR chose its t-values on these cases. Test it on hold-out data.")
+_IN_SAMPLE = Finding.none("RELR was fitted to some or all of these cases. Test it on others only.")
 _SHOWN = 30
 
 
@@ -102,7 +103,7 @@ class RelrFit(Summarised):
 
     @property
     def observation_log_likelihood(self) -> float:
-        """OLL, under the training weights."""
+        """OLL, under the training weights, scaled to the number of independent units."""
         return float(self._trained.model.observation_log_likelihood)
 
     @property
@@ -171,7 +172,7 @@ class RelrFit(Summarised):
             null = null.predict(data).reset_index(drop=True)
         log_p = read_log_probabilities(table, outcomes, "predictions")
         scored = Scored(log_p, make_null(null, outcomes), outcomes)
-        if self._is_training(frame):
+        if self._was_fitted_to(frame):
             return scored.conclude(_IN_SAMPLE, _IN_SAMPLE)
         return scored.conclude(scored.accuracy_as_given(), scored.hold_out_significance())
 
@@ -275,7 +276,16 @@ class RelrFit(Summarised):
         found = likelihood.class_log_probabilities(self._trained.model.thresholds, scores)
         return unpad(found, len(frame))
 
-    def _is_training(self, frame: Frame) -> bool:
-        if frame is self._frame or len(frame) != len(self._frame):
-            return frame is self._frame
-        return np.allclose(np.sort(self._scores(frame)), np.sort(self._scores(self._frame)))
+    def _was_fitted_to(self, frame: Frame) -> bool:
+        """Whether some of these cases were in the training data."""
+        if frame is self._frame:
+            return True
+        return self._fingerprints(self._frame).overlaps(self._fingerprints(frame))
+
+    def _fingerprints(self, frame: Frame) -> Fingerprints:
+        counted = np.flatnonzero(self._roles.sampling(frame).mass)
+        column = frame.column(self._roles.outcome)
+        codes, labels = outcome_labels(column, naming("row", frame.index))
+        outcomes = self.classes.get_indexer(labels)[codes]
+        inputs = self._transform.apply(frame).values
+        return Fingerprints.of(frame.index[counted], inputs[counted], outcomes[counted])
