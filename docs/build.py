@@ -14,7 +14,7 @@ from jaxinfo.models.hauser.results import InformationTest
 from jaxinfo.models.logit.results import LogitFit
 from jaxinfo.models.logit.views import Replicate
 from jaxinfo.models.maxent.densities import DensityFit
-from jaxinfo.models.maxent.fits import MaxEntFit
+from jaxinfo.models.maxent.results import MaxEntFit
 from jaxinfo.models.posteriors import Posterior
 from jaxinfo.models.relr.results import RelrFit
 from jaxinfo.models.resampling.results import Bootstrap

@@ -218,6 +218,12 @@ def test_relr_and_balance(tmp_path):
         tmp_path / "w.xlsx",
     ]
     found = figures("balance", path, "~ educ + income", *options, *page)
+    effect = voters.query("vote == 1")["PID"].mean() - found["means"]["PID"]
+    assert found["effects"]["PID"] == pytest.approx(effect)
+    by_size = figures("balance", path, "~ educ", "--target", target, "--target-weights", "popul")
+    treated = voters.query("vote == 1")
+    expected = np.average(treated["educ"], weights=treated["popul"])
+    assert by_size["balance"]["educ"]["target"] == pytest.approx(expected)
     weighted = pd.read_excel(tmp_path / "w.xlsx", engine="openpyxl")
     assert weighted["balancing_weight"] @ voters["educ"] == pytest.approx(
         voters.query("vote == 1")["educ"].mean()

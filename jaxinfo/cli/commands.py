@@ -181,6 +181,12 @@ def balance(
     target: Annotated[Path | None, Option(help="A file whose means are the targets.")] = None,
     moment: options.Moments = None,
     prior: Annotated[str | None, column("Base weights.")] = None,
+    target_weights: Annotated[
+        str | None, column("The target file's weights; by default --prior. Give '' for none.")
+    ] = None,
+    target_frequencies: Annotated[
+        str | None, column("How many people each row of the target file stands for.")
+    ] = None,
     outcome: Annotated[str | None, column("To average with the new weights.")] = None,
     bootstrap: options.Replicates = 0,
     seed: options.Seed = 0,
@@ -199,4 +205,9 @@ def balance(
             raise DataError("Give either --target or --moment.")
         table, targets = read_tables(files, encoding, decimal, sheet, skip_rows, skip_under_header)
         moments = pairs(moment, "--moment") or targets
-        deliver(studies.balance(formula, table, moments, prior, outcome, (bootstrap, seed)))
+        weights = {
+            "prior": prior,
+            "target_weights": False if target_weights == "" else target_weights,
+            "target_frequencies": target_frequencies,
+        }
+        deliver(studies.balance(formula, table, moments, weights, outcome, (bootstrap, seed)))

@@ -143,12 +143,12 @@ def balance(
     formula: str,
     table: Any,
     moments: Any,
-    prior: str | None,
+    weighting: dict[str, Any],
     outcome: str | None,
     resampling: Resampling,
 ) -> Findings:
     """`jaxinfo balance`."""
-    fit = ji.fit_maxent(formula, table, moments=moments, prior=prior)
+    fit = ji.fit_maxent(formula, table, moments=moments, **weighting)
     names = ["multipliers", "entropy", "divergence", "effective_sample_size"]
     found = Findings(
         [fit.summary()], {name: getattr(fit, name) for name in names} | {"balance": fit.balance()}
@@ -159,6 +159,11 @@ def balance(
     if outcome is not None:
         found.figures["means"] = {outcome: fit.mean(outcome)}
         found.reports.append(Report("Weighted mean", found.figures["means"]))
+        if fit.has_effect(outcome):
+            found.figures["effects"] = {outcome: fit.effect(outcome)}
+            found.reports.append(
+                Report("Target's mean less weighted mean", found.figures["effects"])
+            )
     _add_bootstrap(found, fit, resampling, outcome=[outcome] * (outcome is not None))
     found.plots["Balance"] = lambda axes: ji.plot.balance(fit, axes)
     return found

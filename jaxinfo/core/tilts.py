@@ -1,6 +1,6 @@
 """Re-solving one distribution over a support for many resamples of that support."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -31,26 +31,51 @@ class Tilt(NamedTuple):
     means: Array
 
 
+class Resample(NamedTuple):
+    """How a replicate's problem differs from the sample's. Batches have a further first axis.
+
+    Attributes:
+        counts: (points,) how often each was drawn.
+        shift: (K,) added to the targets; None if they are exact.
+        factors: (points,) multiply the prior; None if it is exact.
+    """
+
+    counts: Any
+    shift: Any = None
+    factors: Any = None
+
+    def masses(self, dtype: DTypeLike) -> Array:
+        """What multiplies each point's prior."""
+        counts = self.counts.astype(dtype)
+        return counts if self.factors is None else counts * self.factors.astype(dtype)
+
+
 @compiled()
-def reweighted(support: Design, counts: Array) -> Design:
-    """A support of one case with each point's prior multiplied by its count."""
-    log_counts = log_or_minus_infinity(counts.astype(support.log_prior.dtype))
+def reweighted(support: Design, resample: Resample) -> Design:
+    """A support of one case with a replicate's prior."""
+    log_counts = log_or_minus_infinity(resample.masses(support.log_prior.dtype))
     return support._replace(log_prior=jax.nn.log_softmax(support.log_prior + log_counts[None]))
 
 
 @compiled()
-def summarise(multipliers: Array, resample: Design, counts: Array, outcomes: Array) -> Tilt:
-    """The distribution at a solution, for features that are measured from their targets."""
-    p = probabilities(multipliers, resample)[0]
-    divergence = -dual(multipliers, Problem(resample), jnp.ones(1, p.dtype))
+def summarise(multipliers: Array, support: Design, resample: Resample, outcomes: Array) -> Tilt:
+    """A replicate's distribution at its solution, for features measured from their targets."""
+    drawn, counts = reweighted(support, resample), resample.counts
+    p = probabilities(multipliers, drawn)[0]
+    divergence = -dual(multipliers, Problem(drawn, moments=resample.shift), jnp.ones(1, p.dtype))
     return Tilt(divergence, 1 / jnp.sum(p**2 / jnp.where(counts > 0, counts, 1)), p @ outcomes)
 
 
 @compiled()
 def retilt_many(
-    support: Design, start: Array, basis: Array, tolerance: Array, counts: Array, outcomes: Array
+    support: Design,
+    start: Array,
+    basis: Array,
+    tolerance: Array,
+    resamples: Resample,
+    outcomes: Array,
 ) -> tuple[Array, Tilt, Array]:
-    """The multipliers and summaries for each row of `counts`, and which of them converged.
+    """The multipliers and summaries for each of the `resamples`, and which of them converged.
 
     Args:
         support: one case, whose features are measured from their targets.
@@ -62,23 +87,27 @@ def retilt_many(
     level = -dual(start, Problem(support), jnp.ones(1, start.dtype))
     early = jnp.float32 if len(fitted) <= _MOST_FLOAT32_POINTS else start.dtype
 
-    def one(counts: Array) -> tuple[Array, Tilt, Array]:
+    def one(resample: Resample) -> tuple[Array, Tilt, Array]:
+        shift = jnp.zeros_like(start) if resample.shift is None else resample.shift
+        target = shift @ basis
+
         def tilted(whitened: Array, dtype: DTypeLike) -> tuple[Array, Array]:
             # Near the sample's own solution no exponential overflows, so none is rescaled.
             x = features.astype(dtype)
             each = fitted.astype(dtype) * jnp.exp(x @ whitened.astype(dtype))
-            mass = each * counts.astype(dtype)
-            return each, (mass @ x / mass.sum()).astype(start.dtype)
+            mass = each * resample.masses(dtype)
+            return each, (mass @ x / mass.sum()).astype(start.dtype) - target
 
         def objective(whitened: Array) -> tuple[Array, Array]:
             return level, tilted(whitened, early)[1]  # unit steps need no value
 
         end, _ = descend_together(objective, jnp.zeros_like(start), 2 * tolerance)
-        whitened, drawn = end.parameters - end.point.gradient, counts.astype(start.dtype)
+        whitened, drawn = end.parameters - end.point.gradient, resample.masses(start.dtype)
         each, gradient = tilted(whitened, start.dtype)
         total, prior = each @ drawn, jnp.exp(support.log_prior[0]) @ drawn
-        means = (each * drawn) @ outcomes / total
-        tilt = Tilt(level - jnp.log(total / prior), total**2 / (each**2 @ drawn), means)
-        return start + basis @ whitened, tilt, jnp.linalg.norm(gradient) < tolerance
+        multipliers, means = start + basis @ whitened, (each * drawn) @ outcomes / total
+        squares = each**2 @ (drawn if resample.factors is None else drawn * resample.factors)
+        tilt = Tilt(level - jnp.log(total / prior) + multipliers @ shift, total**2 / squares, means)
+        return multipliers, tilt, jnp.linalg.norm(gradient) < tolerance
 
-    return jax.vmap(one, axis_name=LANES)(counts)
+    return jax.vmap(one, axis_name=LANES)(resamples)

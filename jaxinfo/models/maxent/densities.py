@@ -14,7 +14,7 @@ from jaxinfo.data.formulas import Formula, caller_context
 from jaxinfo.data.frames import Frame
 from jaxinfo.errors import DataError, EstimationError, listing
 from jaxinfo.measures.quadrature import tanh_sinh
-from jaxinfo.models.maxent.moments import read_moments
+from jaxinfo.models.maxent.moments import Moments, read_moments
 from jaxinfo.models.maxent.solving import Distribution, solve_distribution
 from jaxinfo.report.tables import Report, Summarised
 
@@ -82,7 +82,7 @@ class DensityFit(Summarised):
         return Report(f"Maximum-entropy density: {self._formula.text}", facts, table)
 
 
-def fit_density(formula: Formula, interval: Interval, moments: Any, prior: Any) -> DensityFit:
+def fit_density(formula: Formula, interval: Interval, moments: Moments, prior: Any) -> DensityFit:
     """Solve on ever wider windows of the interval, until the mass beyond them is negligible."""
     if prior is not None and not callable(prior):
         raise DataError("Over an interval, `prior` must be a function that gives a density.")
@@ -92,8 +92,9 @@ def fit_density(formula: Formula, interval: Interval, moments: Any, prior: Any) 
         rows = _rows(interval.name, nodes)
         return fit_encoder(formula.parts[0], rows, context, constant=False, every_level=True)
 
-    encoder = encode(np.asarray(tanh_sinh(*next(_windows(interval, math.nan, 1.0)), _NODES)[0]))[0]
-    targets = pd.Series(read_moments(moments, encoder), encoder.names)
+    first_window = next(_windows(interval, math.nan, 1.0))
+    encoder, columns = encode(np.asarray(tanh_sinh(*first_window, _NODES)[0]))
+    targets = pd.Series(read_moments(moments, encoder, columns), encoder.names)
     scale = min(1.0, *np.abs(targets[targets != 0].dropna()), 1.0)
     for window in _windows(interval, targets.get(interval.name, math.nan), scale):
         nodes, log_weights = map(np.asarray, tanh_sinh(*window, _NODES))

@@ -101,9 +101,11 @@ def solve_distribution(
     return found
 
 
-def solve_at_origin(support: Design, start: np.ndarray, free: np.ndarray) -> Solution:
-    """Solve for features that are measured from their targets."""
-    problem = Problem(support, moments=np.zeros(len(start)))
+def solve_at_origin(
+    support: Design, start: np.ndarray, free: np.ndarray, shift: np.ndarray | None = None
+) -> Solution:
+    """Solve for features that are measured from their targets, which `shift` may move."""
+    problem = Problem(support, moments=np.zeros(len(start)) if shift is None else shift)
     return jax.device_get(solve(problem, _ONE_CASE, start=start, free=free))
 
 
@@ -162,5 +164,5 @@ def _require_targets_met(found: Distribution) -> None:
     )
     raise EstimationError(
         f"Some targets follow from the others, and contradict them: {conflicts}. "
-        "The shares of a category's levels must sum to 1."
+        "A category's levels take shares that sum to 1, percentages or counts."
     )
