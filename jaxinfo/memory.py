@@ -33,7 +33,7 @@ def free_memory() -> float:
             words = _words(group, "memory.stat")
             used = dict(zip(words[::2], words[1::2], strict=True))
             # Cached files count against the limit too, but give way when memory is needed.
-            rooms.append(int(limit[0]) - int(used.get("anon") or used.get("total_rss", 0)))
+            rooms.append(int(limit[0]) - int(used.get("anon") or used.get("total_rss", "0")))
     if megabytes := int(os.environ.get("SLURM_MEM_PER_NODE", 0)):
         rooms.append(2**20 * megabytes - process.memory_info().rss)
     if psutil.LINUX and (space := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:

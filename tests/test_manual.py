@@ -19,8 +19,9 @@ LAYERS = [
     {"backend"},
     {"measures"},
     {"core"},
+    {"families"},
     {"data", "runtime"},
-    {"models", "report", "chaos"},
+    {"inference", "models", "report", "chaos"},
     {"plot", "estimators"},
     {"cli", "__init__", "__main__"},
 ]

@@ -40,7 +40,12 @@ def test_elasticities_and_effects_are_those_of_the_predictions(trips, formula):
 def test_marginal_effects_and_their_errors_match_statsmodels():
     voters = ji.datasets.anes96().assign(rich=lambda d: np.where(d["income"] > 17, "yes", "no"))
     formula = "vote ~ selfLR + age + rich"
-    found = ji.fit_logit(formula, voters).marginal_effects().xs(1, level="share").droplevel(1)
+    found = (
+        ji.fit_logit(formula, voters)
+        .marginal_effects(data=voters)
+        .xs(1, level="share")
+        .droplevel(1)
+    )
     expected = smf.logit(formula, voters).fit(disp=0).get_margeff(dummy=True)
     table = found.loc[["rich", "selfLR", "age"]]
     np.testing.assert_allclose(table["estimate"], expected.margeff, rtol=1e-6)
@@ -59,8 +64,8 @@ def test_willingness_to_pay_by_both_methods(trip_fit):
     assert row["estimate"] == pytest.approx(-b["ttme"] / b["gc"])
     assert row["standard_error"] == pytest.approx(np.sqrt(slopes @ covariance @ slopes))
     assert len(trip_fit.willingness_to_pay("gc", "hinc")) == 3
-    result = trip_fit.bootstrap(300, statistics=lambda fit: {"worth": -fit["ttme"] / fit["gc"]})
-    found = trip_fit.willingness_to_pay("gc", "ttme", bootstrap=result)
+    result = trip_fit.bootstrap(300, statistics=lambda fit: {"worth": -fit["gc"] / fit["ttme"]})
+    found = trip_fit.willingness_to_pay("ttme", "gc", bootstrap=result)
     np.testing.assert_allclose(found.iloc[0], result.intervals().loc["worth", found.columns])
 
 
@@ -129,7 +134,7 @@ def test_hausman_and_mcfadden_against_a_direct_refit(trips, reference):
     expected = change @ np.linalg.solve(
         part.covariance() - whole.covariance().loc[names, names], change
     )
-    found = fit_trips(trips, formula, reference=reference).iia_test("air")
+    found = fit_trips(trips, formula, reference=reference).iia_test("air", classic=True)
     assert (found.statistic, found.degrees_of_freedom) == pytest.approx((expected, 4), rel=1e-6)
 
 
@@ -174,7 +179,7 @@ def test_the_side_by_side_table_keeps_labels_as_text(trips, trip_fit, tmp_path):
     for name in ("t.csv", "t.xlsx"):
         ji.export_table(table, tmp_path / name)
     assert pd.read_csv(tmp_path / "t.csv").columns[1] == "'=1+1"
-    assert pd.read_excel(tmp_path / "t.xlsx").columns[1] == "=1+1"
+    assert pd.read_excel(tmp_path / "t.xlsx", engine="openpyxl").columns[1] == "=1+1"
 
 
 @pytest.mark.parametrize("terms", ["gc + gc:hinc", "gc + I(gc**2)", "np.log(gc)"])
@@ -220,14 +225,98 @@ def test_scenarios_that_have_no_answer_are_refused(trips, trip_fit):
     assert (trip_fit.shares(poorer, poorer).loc["change", "estimate"] == 0).all()
 
 
-def test_recalibrated_constants_keep_the_policy_tools(trips, trip_fit):
+def test_an_updated_fit_has_the_policy_tools_of_the_whole_model(trips, trip_fit):
     shares = {"Intercept:air": 0.14, "Intercept:train": 0.13, "Intercept:bus": 0.09}
-    updated = fit_trips(trips, "~ 1", prior=trip_fit, moments=shares)
-    with pytest.raises(ji.DataError, match="`fixed`"):
-        updated.elasticities("gc")
+    updated = fit_trips(trips, "~ 1", prior=trip_fit, moments=shares, reference="car")
     refit = fit_trips(trips, fixed=trip_fit.coefficients.drop(list(shares)), moments=shares)
-    np.testing.assert_allclose(refit.predict(), updated.predict())
-    assert refit.elasticities("gc").loc[("air", "air"), "estimate"] < 0
+    toll = trips.assign(gc=trips["gc"] + 30 * (trips["mode"] == "car"))
+    for ask in (
+        lambda fit: fit.elasticities("gc")["estimate"],
+        lambda fit: fit.marginal_effects("hinc")["estimate"],
+        lambda fit: fit.consumer_surplus(toll, cost="gc")["estimate"],
+        lambda fit: fit.log_sums(),
+    ):
+        np.testing.assert_allclose(ask(updated), ask(refit), rtol=1e-6)
+    np.testing.assert_allclose(*(f.willingness_to_pay("gc", "ttme") for f in (updated, trip_fit)))
+    replicates = updated.bootstrap(640)
+    np.testing.assert_allclose(
+        replicates.intervals()["standard_error"][:3], updated.standard_errors(), rtol=0.15
+    )
+    np.testing.assert_allclose(
+        *(
+            updated.shares(toll, bootstrap=b).loc["change", "standard_error"]
+            for b in (replicates, None)
+        ),
+        rtol=0.15,
+    )
+
+
+def test_an_update_on_the_same_choices_has_the_error_of_both_stages(trips):
+    """Adding to an earlier estimate what the same data says beyond it gives the same model."""
+    earlier, whole = fit_trips(trips, "choice ~ gc"), fit_trips(trips, "choice ~ gc + ttme")
+    updated = fit_trips(trips, "choice ~ gc + ttme", prior=earlier, reference="bus")
+    found = updated.willingness_to_pay("gc", "ttme").iloc[0]
+    b, covariance = (
+        whole.coefficients,
+        whole.covariance("robust").loc[["ttme", "gc"], ["ttme", "gc"]],
+    )
+    slopes = np.array([-1 / b["gc"], b["ttme"] / b["gc"] ** 2])
+    assert found["estimate"] == pytest.approx(-b["ttme"] / b["gc"])
+    assert found["standard_error"] == pytest.approx(np.sqrt(slopes @ covariance @ slopes))
+
+
+def test_willingness_to_pay_runs_through_every_term(trips):
+    trips["long"] = np.where(trips["invt"] > 500, "yes", "no")
+    fit = fit_trips(trips, "choice ~ gc + ttme + I(ttme**2) + long + I((long == 'yes') * hinc)")
+    b, p = (
+        fit.coefficients,
+        fit.predict().stack().loc[trips.set_index(["individual", "mode"]).index],
+    )
+    found = fit.willingness_to_pay("gc")["estimate"]
+    slope = b["ttme"] + 2 * b["I(ttme ** 2)"] * trips["ttme"]
+    assert found["ttme"] == pytest.approx(-np.average(slope, weights=p) / b["gc"], rel=1e-5)
+    step = b["long[T.yes]"] + b.iloc[-1] * trips["hinc"].mean()
+    assert found["long[T.yes]"] == pytest.approx(-step / b["gc"])
+
+
+def test_limits_of_a_ratio_are_where_its_wald_test_rejects(trip_fit):
+    row = trip_fit.willingness_to_pay("gc", "ttme").iloc[0]
+    for limit in row[["lower", "upper"]]:
+        test = trip_fit.wald_test(lambda b, limit=limit: b["ttme"] + limit * b["gc"])
+        assert test.p_value == pytest.approx(0.05)
+    wide = trip_fit.willingness_to_pay("gc", "ttme", level=0.999).iloc[0]
+    assert (wide["lower"], wide["upper"]) == (-np.inf, np.inf)
+
+
+def test_a_dummy_of_the_alternatives_steps_from_0_to_1(trips):
+    trips["slow"] = (trips["invt"] > 500) * 1
+    fit = fit_trips(trips, "choice ~ gc + ttme + slow")
+    on, off = (trips.assign(slow=trips["slow"].mask(trips["mode"] == "bus", v)) for v in (1, 0))
+    found = fit.marginal_effects("slow").loc["bus", "estimate"].sort_index()
+    np.testing.assert_allclose(found, mean_shares(fit, on) - mean_shares(fit, off))
+
+
+@pytest.mark.parametrize("design", [{}, {"weights": "wesml_weight"}])
+def test_the_samples_own_shares_have_the_error_of_a_proportion(trips, design):
+    fit, chosen = fit_trips(trips, **design), trips.query("choice == 1")
+    weights = chosen["wesml_weight"] if design else np.ones(210)
+    marks = (chosen["mode"] == "air").to_numpy()
+    error = np.linalg.norm(weights * (marks - np.average(marks, weights=weights))) / weights.sum()
+    own, given = (fit.shares(trips, data).loc[("before", "air")] for data in (None, trips))
+    assert own["standard_error"] == pytest.approx(error, rel=0.04)
+    assert given["standard_error"] != pytest.approx(error, rel=0.04)
+
+
+def test_a_failed_coefficient_spoils_only_what_moves_with_it(trips):
+    took = trips.query("choice == 1").groupby("mode")["individual"].agg(list)
+    offered = trips["individual"].isin(took["air"][:2] + took["car"][:8])
+    trips["promo"] = 2.0 * (offered & (trips["mode"] == "air"))
+    fit = fit_trips(trips, "choice ~ gc + ttme + promo")
+    with pytest.warns(ji.BootstrapWarning):
+        replicates = fit.bootstrap(320)
+    worth = fit.willingness_to_pay("gc", ["ttme", "promo"], bootstrap=replicates)
+    assert np.isfinite(worth.loc["ttme"]).all() and worth.loc["promo", "lower"] == -np.inf
+    assert np.isfinite(fit.elasticities("gc", bootstrap=replicates)).all(axis=None)
 
 
 def test_the_side_by_side_table_shows_references_that_differ(trips, trip_fit):

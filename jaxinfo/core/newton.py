@@ -1,7 +1,7 @@
 """The safeguarded Newton solver for any smooth objective, on the device or from the host."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import optax
@@ -15,6 +15,9 @@ from jaxinfo.core.status import Status
 
 _MAX_STEPS = 300
 
+type Vector = Any
+"""A JAX array on the device, or a NumPy one on the host."""
+
 
 class Objective(NamedTuple):
     """A mean loss per case, as `newton_solve` needs it.
@@ -27,8 +30,8 @@ class Objective(NamedTuple):
         rounding: (K,) a scale, beside each curvature's own, for the rounding error in it.
     """
 
-    derivatives: Callable[[Array], tuple[Array, ...]]
-    is_finite: Callable[[Array, Array], ArrayLike]
+    derivatives: Callable[[Vector], Sequence[Array]]
+    is_finite: Callable[[Vector, Vector], ArrayLike]
     lowest: ArrayLike = -jnp.inf
     rounding: ArrayLike = 0.0
 
@@ -66,7 +69,7 @@ class _Best(NamedTuple):
 
 
 def newton_solve(
-    objective: Objective, start: Array, free: Array, on_host: bool = False
+    objective: Objective, start: Vector, free: Vector, on_host: bool = False
 ) -> Solution:
     """The minimum over the `free` parameters, or a status that says why there is none.
 

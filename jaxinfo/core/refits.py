@@ -6,7 +6,6 @@ counts as solved only when its error bound is under the tolerance and its optimu
 be finite; the caller hands the others to the safeguarded solver.
 """
 
-import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -16,9 +15,8 @@ import optax
 from jax import Array
 
 from jaxinfo.backend.compiling import compiled
-from jaxinfo.core.anchored import NEGLIGIBLE_LOG_PROBABILITY, Anchor, Sweep, opening_sums, sweep
+from jaxinfo.core.anchored import Anchor, Sweep, opening_sums, sweep
 from jaxinfo.core.descent import LANES, Point, minimize, unit_lbfgs, whitening
-from jaxinfo.core.design import Design, block_size, take_block, utilities
 
 _MAX_PASSES = 25
 _MAX_CLOSING_PASSES = 10
@@ -192,33 +190,3 @@ def _replicate_basis(curvature: Curvature, counts: Array) -> tuple[Array, Array 
     stretch = 1 + jnp.linalg.norm(own - jnp.eye(len(bulk), dtype=bulk.dtype))
     # A resample that has all but lost a direction is left to the safeguarded solver.
     return jnp.where(stretch < 1e3, curvature.basis @ own, jnp.nan), stretch
-
-
-def _whitened_rows(design: Design, basis: Array) -> tuple[Array, Array]:
-    """The probabilities, (n, J), and the features centred under them, (K, n, J)."""
-    p = jnp.exp(design.log_prior)
-    rows = jax.vmap(utilities, (1, None))(basis, design)
-    return p, rows - jnp.sum(p[None] * rows, axis=2, keepdims=True)
-
-
-@compiled()
-def leverages(design: Design, basis: Array) -> tuple[Array, Array]:
-    """The trace of each case's whitened Hessian, and the length of its longest row."""
-    cases, alternatives = design.log_prior.shape
-    size = math.gcd(cases, block_size(cases, alternatives * basis.shape[1]))
-
-    def of_block(index: Array) -> tuple[Array, Array]:
-        part = take_block(design, index, size)
-        p, rows = _whitened_rows(part, basis)
-        squares = jnp.where(part.log_prior > NEGLIGIBLE_LOG_PROBABILITY, jnp.sum(rows**2, 0), 0)
-        return jnp.sum(p * squares, axis=1), jnp.sqrt(squares.max(axis=1))
-
-    traces, lengths = jax.lax.map(of_block, jnp.arange(cases // size))
-    return traces.ravel(), lengths.ravel()
-
-
-@compiled()
-def case_hessians(design: Design, basis: Array) -> Array:
-    """Each case's whitened Hessian, (n, K²)."""
-    p, rows = _whitened_rows(design, basis)
-    return jnp.einsum("fnj,gnj->nfg", rows * p[None], rows).reshape(len(p), -1)

@@ -17,31 +17,34 @@ _CPU_BATCH_NUMBERS = 2**13
 
 
 class Urn(NamedTuple):
-    """Drawing with replacement, as many times as there are balls.
+    """Drawing with replacement.
 
     Attributes:
-        balls: how many there are.
+        draws: how many are made.
         owners: the unit that each ball stands for, or None if each is its own. A unit with a
             frequency has several.
-        starts, sizes: for each ball, its stratum's run of balls; None without strata.
+        starts, sizes: for each draw, its stratum's run of balls; None without strata.
+        scales: what each unit's count is multiplied by; None for 1.
     """
 
-    balls: Any
+    draws: Any
     owners: Any = None
     starts: Any = None
     sizes: Any = None
+    scales: Any = None
 
     def weights(self, key: Array, size: int) -> Array:
         """How often each of `size` units is drawn."""
         positions = jnp.arange(size if self.owners is None else len(self.owners))
         if self.starts is None:
-            picks = integers_below(key, positions, self.balls)
+            picks = integers_below(key, positions, self.draws)
         else:
             picks = self.starts + integers_below(key, positions, self.sizes)
         if self.owners is None:
             # No one of n units is drawn 256 times in n draws, and bytes are quick to move.
-            return count_picks(picks, self.balls, size).astype(jnp.uint8)
-        return count_picks(self.owners[picks], self.balls, size)
+            return count_picks(picks, self.draws, size).astype(jnp.uint8)
+        counts = count_picks(self.owners[picks], self.draws, size)
+        return counts if self.scales is None else counts * self.scales
 
 
 class Runs(NamedTuple):

@@ -11,7 +11,7 @@ from jax.scipy.linalg import cho_solve, solve_triangular
 from jaxinfo.backend.compiling import compiled
 from jaxinfo.core.descent import Point, damped_factor, minimize
 from jaxinfo.core.design import Design, utilities
-from jaxinfo.core.newton import Objective, Solution, newton_solve, restrict, tolerance_for
+from jaxinfo.core.newton import Objective, Solution, Vector, newton_solve, restrict, tolerance_for
 from jaxinfo.core.objective import (
     Problem,
     dual,
@@ -83,7 +83,7 @@ def _run_newton(problem: Problem, weights: Array, start: Array, free: Array) -> 
     return newton_solve(objective, start, free)
 
 
-def target_rounding(moments: Array | None) -> Array | float:
+def target_rounding(moments: Vector | None) -> Array | float:
     """The `Objective.rounding` of a dual, whose gradient is a difference from these moments."""
     return 0.0 if moments is None else 0.01 * moments**2
 

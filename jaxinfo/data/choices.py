@@ -47,6 +47,8 @@ class ChoiceData:
         individual: columns by case.
         log_prior: (n, J), up to a constant for each case; None if uniform.
         chosen: (n,) slots, or None if the choices were not observed.
+        inherited: (n, J, P) the features of the earlier fit that gave the prior, if one did.
+        origins: (n,) positions among the table's cases, if these are not just those.
     """
 
     cases: pd.Index
@@ -60,6 +62,39 @@ class ChoiceData:
     log_prior: np.ndarray | None
     chosen: np.ndarray | None
     sampling: Sampling
+    inherited: np.ndarray | None = None
+    origins: np.ndarray | None = None
+
+    def take(self, cases: np.ndarray) -> ChoiceData:
+        """Some of the cases, by position."""
+        position = np.full(len(self.cases), -1)
+        position[cases[::-1]] = np.arange(len(cases))[::-1]
+        by_case = {
+            name: getattr(self, name) for name in ("filling", "log_prior", "chosen", "inherited")
+        }
+        return replace(
+            self,
+            cases=self.cases[cases],
+            case_of_row=position[self.case_of_row],
+            slots=self.slots.take(cases),
+            individual=[column[cases] for column in self.individual],
+            sampling=self.sampling.take(cases),
+            origins=cases if self.origins is None else self.origins[cases],
+            **{name: array[cases] for name, array in by_case.items() if array is not None},
+        )
+
+    def laid_out_as(self, alternatives: pd.Index) -> ChoiceData:
+        """The same cases with these alternatives, in this order, as everyone's slots."""
+        slots, blanks = (
+            Slots.shared(alternatives, 0),
+            {"filling": -1, "log_prior": 0, "inherited": 0},
+        )
+        moved: dict[str, Any] = {
+            name: self.slots.moved(array, slots, blank)
+            for name, blank in blanks.items()
+            if (array := getattr(self, name)) is not None
+        }
+        return replace(self, slots=slots, chosen=None, **moved)
 
 
 @dataclass(frozen=True)

@@ -73,6 +73,20 @@ class Slots:
         dense[case, self.codes[case, slot]] = by_slot[case, slot]
         return dense
 
+    def moved(self, by_slot: np.ndarray, target: Slots, blank: float) -> np.ndarray:
+        """(n, J, ...) values in other slots for the same cases; `blank` where these have none."""
+        if self.alternatives.equals(target.alternatives) and np.array_equal(
+            self.codes, target.codes
+        ):
+            return by_slot
+        numbers = np.broadcast_to(np.arange(1, self.codes.shape[1] + 1), self.codes.shape)
+        positions = self.alternatives.get_indexer(target.alternatives)[target.codes]
+        source = np.take_along_axis(self.spread(numbers), positions, axis=1) - 1
+        values = by_slot[np.arange(len(by_slot))[:, None], source]
+        absent = (source < 0) | (positions < 0) | (target.codes < 0)
+        values[np.broadcast_to(absent, values.shape[:2])] = blank
+        return values
+
     def gather(self, by_alternative: np.ndarray) -> np.ndarray:
         """The inverse of `spread`. A single row stands for every case."""
         if self.packed:

@@ -44,6 +44,11 @@ class Outcomes:
         """Case weights whose total is the number of cases counted."""
         return self.sampling.case_weights
 
+    @property
+    def labels(self) -> pd.Index:
+        """The alternative that each case chose."""
+        return self.slots.alternatives[self.at_chosen(self.slots.codes)]
+
     def mean(self, by_case: Any) -> float:
         """A weighted mean over the cases."""
         return float(self.weights @ by_case / self.weights.sum())

@@ -101,21 +101,24 @@ class Sampling:
         parts = (sum_by(panel[run], t, weights[run], self.units) for run, t in runs_of(blocks))
         return functools.reduce(np.add, parts)
 
-    def outer_sum(self, blocks: Iterable[Any]) -> np.ndarray:
-        """Σ t t′ over the rows t of `unit_totals`, without holding them all if they are cases."""
+    def unit_rows(self, blocks: Iterable[Any]) -> Iterator[np.ndarray]:
+        """Rows whose products add up as those of `unit_totals` do, a run at a time for cases."""
         if self.panel is not None:
-            totals = self.unit_totals(blocks)
-            return totals.T @ totals
+            yield self.unit_totals(blocks)
+            return
         weights = self.relative_weights * np.sqrt(self.counts)
-        weighted = (terms * weights[run, None] for run, terms in runs_of(blocks))
-        return functools.reduce(np.add, (terms.T @ terms for terms in weighted))
+        yield from (terms * weights[run, None] for run, terms in runs_of(blocks))
 
-    def third_moment(self, terms: Any) -> float:
-        """Σ (t − mean t)³ over the independent units' weighted totals t of one term."""
-        totals, counts = terms * self.relative_weights, self.counts
-        if self.panel is not None:
-            totals, counts = np.bincount(self.panel, totals * counts), np.ones(self.units)
-        return float(counts @ (totals - np.average(totals, weights=counts)) ** 3)
+    def outer_sum(self, blocks: Iterable[Any]) -> np.ndarray:
+        """Σ t t′ over the rows t of `unit_totals`."""
+        return functools.reduce(np.add, (rows.T @ rows for rows in self.unit_rows(blocks)))
+
+    def unit_values(self, terms: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The independent units' weighted totals of one term, and how often each is counted."""
+        totals = np.asarray(terms) * self.relative_weights
+        if self.panel is None:
+            return totals, self.counts
+        return np.bincount(self.panel, totals * self.counts), np.ones(self.units)
 
 
 def runs_of(blocks: Iterable[np.ndarray]) -> Iterator[tuple[slice, np.ndarray]]:

@@ -49,9 +49,13 @@ def simplex(
         )
         ax.legend(lines, ["equal means", "ME path"], frameon=False, loc="upper left")
     ax.fill(*_CORNERS.T, fill=False, edgecolor=MUTED)
-    for number, ((across, up), shift) in enumerate(zip(_CORNERS, [-12, -12, 5], strict=True), 1):
+    for number, (corner, shift) in enumerate(zip(_CORNERS, [-12, -12, 5], strict=True), 1):
         ax.annotate(
-            f"π{number} = 1", (across, up), (0, shift), textcoords="offset points", ha="center"
+            f"π{number} = 1",
+            (corner[0], corner[1]),
+            (0, shift),
+            textcoords="offset points",
+            ha="center",
         )
     ax.set(aspect="equal", xlim=(-0.08, 1.08), ylim=(-0.08, 0.95))
     ax.set_axis_off()

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from jaxinfo.backend.threads import one_blas_thread
 from jaxinfo.core.design import Design
 from jaxinfo.core.objective import Problem
 from jaxinfo.core.refits import refit_many
@@ -92,9 +93,15 @@ class Refitter:
         anchor = make_anchor(
             fitted.design, fitted.choices, self._weights, fitted.tallies, units, block
         )
-        curvature = find_curvature(
-            self._design, fitted.weights, resampler, fitted.hessian, self._basis, fitted.tolerance
-        )
+        with one_blas_thread():
+            curvature = find_curvature(
+                fitted.design,
+                fitted.weights,
+                resampler,
+                fitted.hessian,
+                self._basis,
+                fitted.tolerance,
+            )
         self.anchor, self._curvature = OnEachDevice(anchor), OnEachDevice(curvature)
 
     def __call__(self, counts: Any, pulls: np.ndarray | None = None) -> Refits:

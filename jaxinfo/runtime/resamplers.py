@@ -21,9 +21,15 @@ class Given(NamedTuple):
 
 
 class Aggregated(NamedTuple):
-    """Very large frequencies, resampled by NumPy's binomials in time linear in the rows."""
+    """Very large frequencies, resampled by NumPy's binomials in time linear in the rows.
+
+    Attributes:
+        strata: the units of each.
+        spared: how many fewer draws each gets than it has cases.
+    """
 
     strata: list[np.ndarray]
+    spared: int
 
 
 @dataclass(frozen=True)
@@ -48,13 +54,6 @@ class Resampler:
         """Whether units' weights are nearly independent, with a variance of about their mean."""
         return not isinstance(self.scheme, Runs | Given)
 
-    @property
-    def independent_units(self) -> float:
-        """How many independent pieces the sample has, for small-sample corrections."""
-        if isinstance(self.scheme, Given):
-            return len(self.scheme.table)
-        return self.expected.sum() / (self.scheme.length if isinstance(self.scheme, Runs) else 1)
-
     def weights(self, seed: int, first: int, lanes: int) -> Any:
         """(lanes, size) weights, from replicate `first` on."""
         if isinstance(self.scheme, Given):
@@ -65,7 +64,9 @@ class Resampler:
                 generator = np.random.default_rng([seed, first + lane])
                 for units in self.scheme.strata:
                     total = self.expected[units].sum()
-                    counts[units] = generator.multinomial(int(total), self.expected[units] / total)
+                    draws = int(total) - self.scheme.spared
+                    counts[units] = generator.multinomial(draws, self.expected[units] / total)
+                    counts[units] *= total / draws
             return table
         return draw_weights(
             self.scheme, np.uint64(seed), np.int64(first), lanes=lanes, size=self.size
@@ -78,16 +79,23 @@ class Resampler:
         return unit_weights[..., pad(self.unit_of_case, size)]
 
 
-def urn_for(expected: np.ndarray, strata: np.ndarray | None) -> Urn | Aggregated:
-    """Drawing with replacement, within strata if there are any."""
-    units, balls = len(expected), int(expected.sum())
+def urn_for(expected: np.ndarray, strata: np.ndarray | None, size: int) -> Urn | Aggregated:
+    """Drawing with replacement, for `size` padded units.
+
+    Within a stratum of n, Rao and Wu (1988) draw n − 1 and scale them up, since n draws would
+    understate its variance by (n − 1)/n.
+    """
+    units, balls, spared = len(expected), int(expected.sum()), int(strata is not None)
     if strata is None and (expected == 1).all():
         return Urn(np.int32(units))
     strata = np.zeros(units, dtype=int) if strata is None else strata
     order = np.argsort(strata, kind="stable")
     if balls > max(_FEW_BALLS, _MOST_BALLS_PER_UNIT * units):
-        return Aggregated(np.split(order, np.flatnonzero(np.diff(strata[order])) + 1))
+        return Aggregated(np.split(order, np.flatnonzero(np.diff(strata[order])) + 1), spared)
+    sizes = np.bincount(strata, expected).astype(int)
+    drawn = np.repeat(np.arange(len(sizes)), np.maximum(sizes - spared, 0))
     owners = np.repeat(order, expected[order].astype(int))
-    sizes = np.bincount(strata[owners])
-    by_ball = (owners, (sizes.cumsum() - sizes)[strata[owners]], sizes[strata[owners]])
-    return Urn(np.int32(balls), *(pad(a, padded_size(balls), np.int32) for a in by_ball))
+    parts = (owners, (sizes.cumsum() - sizes)[drawn], sizes[drawn])
+    padded = [pad(part, padded_size(balls), np.int32) for part in parts]
+    urn = Urn(np.int32(len(drawn)), *padded)
+    return urn._replace(scales=pad((sizes / (sizes - 1))[strata], size)) if spared else urn

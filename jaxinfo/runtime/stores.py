@@ -161,6 +161,12 @@ class Store:
         """The sum of some arrays over every host, each of which must call this."""
         return gathered(own, np.sum) if self.distributed else own
 
+    def rows_of_hosts(self, own: np.ndarray) -> np.ndarray:
+        """Every host's rows of an array, filled with zeros to the greatest number of them."""
+        if not self.distributed:
+            return own
+        return gathered(pad(own, max(1, int(gathered(np.int64(len(own)), np.max)))), np.concatenate)
+
     @property
     def _mappings(self) -> list[mmap.mmap]:
         return [found for part in self.arrays if (found := _mapping_of(part)) is not None]

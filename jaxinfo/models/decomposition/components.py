@@ -1,5 +1,6 @@
 """A logit's orthogonal components, and the logit on the most informative of them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from jaxinfo.core.design import Design, utilities
 from jaxinfo.core.indices import information
@@ -90,9 +92,29 @@ class Decomposition:
         own, coefficients = self.own, self.estimate.coefficients
         merged = (own.loadings * np.maximum(own.coefficients, 1e-100)) @ self.members.T
         generic, _, specific = self.estimate.sample.design.split(coefficients.names.to_numpy())
-        varying = self.individual[int(coefficients.constants.any()) :]
-        features = [*generic, *(f"{a}:{j}" for a in varying for j in self.labels), *specific.flat]
+        features = [
+            *generic,
+            *(f"{a}:{j}" for a in self.varying for j in self.labels),
+            *specific.flat,
+        ]
         return pd.DataFrame(merged / np.linalg.norm(merged, axis=0), features, self.names)
+
+    @property
+    def varying(self) -> tuple[str, ...]:
+        """The individual attributes, without the constant."""
+        return self.individual[int(self.estimate.coefficients.constants.any()) :]
+
+    def exact_shares(self) -> Iterator[np.ndarray]:
+        """For each attribute, the alternatives' parts of the divergence from a refit without it.
+
+        An alternative's part is Σ p log(p/q) − p + q, which is never negative.
+        """
+        full, sample = self.estimate, self.estimate.sample
+        p, size = np.exp(full.log_probabilities(sample)), len(full.multipliers)
+        for own in sample.design.split(np.arange(size))[1][-len(self.varying) :]:
+            q = np.exp(restricted(full, ~np.isin(np.arange(size), own)).log_probabilities(sample))
+            parts = sample.sampling.mass @ special.kl_div(p, q)
+            yield parts / (parts.sum() or np.nan)
 
     def attribute_shares(self, multipliers: Any) -> Any:
         """(attributes, J), in slot order, without the constants."""
@@ -108,8 +130,7 @@ class Decomposition:
         found = {"quadratic_index": values.sum()}
         for measure, column in [("value", values), ("share", values / values.sum())]:
             found |= {f"{measure}[{name}]": v for name, v in zip(self.names, column, strict=True)}
-        varying = self.individual[int(self.estimate.coefficients.constants.any()) :]
-        for name, shares in zip(varying, self.attribute_shares(fit.multipliers), strict=True):
+        for name, shares in zip(self.varying, self.attribute_shares(fit.multipliers), strict=True):
             found |= {f"share[{name}:{j}]": s for j, s in zip(self.labels, shares, strict=True)}
         return found
 

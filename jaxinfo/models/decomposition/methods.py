@@ -8,7 +8,6 @@ import pandas as pd
 
 from jaxinfo.backend.precision import in_float64
 from jaxinfo.core.quadratic import sum_to_zero
-from jaxinfo.data.choices import ChoiceReader
 from jaxinfo.errors import DataError
 from jaxinfo.models.decomposition.components import Decomposition
 from jaxinfo.models.decomposition.importance import (
@@ -19,6 +18,7 @@ from jaxinfo.models.decomposition.importance import (
 )
 from jaxinfo.models.decomposition.reduced import ComponentLogit
 from jaxinfo.models.logit.estimates import Estimate
+from jaxinfo.models.logit.model import ChoiceModel
 from jaxinfo.models.logit.replicates import LogitSource
 from jaxinfo.models.resampling.results import Bootstrap, Kind, run_bootstrap
 from jaxinfo.report.wald import wald_table
@@ -27,7 +27,7 @@ from jaxinfo.report.wald import wald_table
 class Decomposing:
     """Part of `LogitFit`."""
 
-    _reader: ChoiceReader
+    _model: ChoiceModel
     _estimate: Estimate
 
     @in_float64
@@ -87,15 +87,22 @@ class Decomposing:
         """The weight of each attribute in each of the `components`."""
         return self._decomposition(standardize).loadings()
 
+    @in_float64
     def attribute_shares(self) -> pd.DataFrame:
-        """How each individual attribute's information splits over the alternatives."""
+        """How each individual attribute's information splits over the alternatives.
+
+        The attribute's row has Soofi's approximation, from its squared coefficients, which holds
+        only for alternatives that are about equally likely. The row "exact(attribute)" splits
+        the divergence from the refit without it, which is its likelihood ratio.
+        """
         found = self._decomposition(False)
-        varying = found.individual[int(self._estimate.coefficients.constants.any()) :]
-        if not varying:
+        if not found.varying:
             raise DataError("The model has no individual attributes.")
         with np.errstate(invalid="ignore"):
             shares = found.attribute_shares(self._estimate.multipliers)
-        return pd.DataFrame(shares, varying, found.labels)[self._reader.slots.alternatives]
+        rows = [*found.varying, *(f"exact({name})" for name in found.varying)]
+        table = pd.DataFrame([*shares, *found.exact_shares()], rows, found.labels)
+        return table[self._model.reader.slots.alternatives]
 
     @in_float64
     def bootstrap_components(
@@ -137,12 +144,12 @@ class Decomposing:
         rows = estimate.sample.design.split(estimate.coefficients.uncentring())[1]
         readout = sum_to_zero(rows.swapaxes(1, 2)).swapaxes(1, 2).reshape(-1, rows.shape[2])
         names = [f"{name}:{label}" for name in found.individual for label in found.labels]
-        errors = np.sqrt(np.sum(readout @ estimate.covariance(kind) * readout, axis=1))
-        return wald_table(
-            pd.Series(readout @ estimate.multipliers, names), pd.Series(errors, names), level
-        )
+        errors = estimate.errors(kind).standard_errors(estimate.widened(readout))
+        return wald_table(pd.Series(readout @ estimate.multipliers, names), *errors, level)
 
     def _decomposition(self, standardize: bool) -> Decomposition:
-        slots = self._reader.slots
+        slots = self._model.reader.slots
         labels = slots.alternatives[slots.codes[0]]
-        return Decomposition(self._estimate, self._reader.encoders[1].names, labels, standardize)
+        return Decomposition(
+            self._estimate, self._model.reader.encoders[1].names, labels, standardize
+        )

@@ -6,16 +6,24 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import linalg, special
+from scipy import linalg
 
 from jaxinfo.core.design import Design, utilities
 from jaxinfo.core.hauser import Evidence, feature_covariances
 from jaxinfo.core.objective import dual_hessian
 from jaxinfo.errors import DataError
+from jaxinfo.inference.scores import robust_score_test
 from jaxinfo.models.hauser.nulls import Estimated, Null, make_null
 from jaxinfo.models.hauser.results import Finding, InformationTest
-from jaxinfo.models.hauser.scoring import IMPROPER_NULL, Scored, evidence_of, surprise_variance
+from jaxinfo.models.hauser.scoring import (
+    IMPROPER_NULL,
+    Scored,
+    evidence_of,
+    surprise_variance,
+    surprises,
+)
 from jaxinfo.models.logit.estimates import Estimate
+from jaxinfo.models.logit.gathering import with_leading_features
 from jaxinfo.models.logit.samples import Sample
 from jaxinfo.runtime.padding import pad, unpad
 from jaxinfo.runtime.preconditioners import whitening_basis
@@ -33,16 +41,21 @@ def assess_hold_out(estimate: Estimate, sample: Sample, null: Any) -> Informatio
         return scored.conclude(_LEAKED, _LEAKED)
     accuracy = scored.accuracy_obstacle
     if accuracy is None:
-        slopes = _covariances(scored.log_ratio, scored.log_p, sample)
+        # An earlier fit's features count too, since its error is in the covariance.
+        fitted = with_leading_features(sample.fitted(estimate.multipliers), sample.inherited)
+        values = pad(scored.log_ratio, len(sample.base))
+        slopes = np.asarray(feature_covariances(values, fitted, sample.weights))
         variance = surprise_variance(scored.evidence, scored.outcomes)
-        covariance = estimate.covariance()
-        hessian = np.asarray(dual_hessian(estimate.multipliers, sample.design, sample.weights))
+        covariance = estimate.errors().covariance
+        hessian = np.asarray(dual_hessian(np.zeros(fitted.size), fitted, sample.weights))
         overfit, added = hessian @ covariance * sample.weights.sum(), slopes @ covariance @ slopes
         # With few cases per coefficient, C runs low. The power was chosen by the measured size.
-        crowding = min(0.5, np.sum(estimate.mean_hessian * covariance))
+        crowding = min(0.5, np.sum(hessian * covariance))
         further = np.sum(overfit * overfit.T) + added * ((1 - crowding) ** -5 - 1)
         note = "Allows for the error of the coefficients."
-        accuracy = scored.accuracy(variance + added, note, np.trace(overfit), further)
+        accuracy = scored.accuracy(
+            surprises(scored.evidence), variance + added, note, np.trace(overfit), further
+        )
     return scored.conclude(accuracy, scored.hold_out_significance())
 
 
@@ -77,9 +90,7 @@ def null_from_fit(estimate: Estimate, sample: Sample, tested: Sample, descriptio
 def log_probabilities_for(estimate: Estimate, sample: Sample, tested: Sample) -> np.ndarray:
     """A fit's log-probabilities for its `sample`, in the slots of another reading of it."""
     log_p = sample.moved_to(tested.cases, tested.slots, estimate.log_probabilities(sample))
-    mine, theirs = (
-        s.slots.alternatives[s.outcomes.at_chosen(s.slots.codes)] for s in (sample, tested)
-    )
+    mine, theirs = sample.outcomes.labels, tested.outcomes.labels
     if not (mine.equals(theirs) and np.array_equal(np.isfinite(log_p), tested.available)):
         raise DataError(
             "The fits differ in their choices or choice sets. Pass the same data to both."
@@ -120,14 +131,52 @@ class InSample:
         if scored.accuracy_obstacle:
             return scored.accuracy_obstacle
         slopes, rest, in_span = self._ratio
+        terms, freedom = surprises(rest), 1.0
         if targets.any_external:
-            surprises = rest.observed - rest.expected - targets.gaps @ (targets.pulls @ slopes)
-            variance = scored.outcomes.sampling.outer_sum([surprises[:, None]]).item()
+            terms = terms - targets.gaps @ (targets.pulls @ slopes)
+            variance = scored.outcomes.sampling.outer_sum([terms[:, None]]).item()
         elif in_span:
             return _IDENTITY
+        elif self.estimate.shares_its_sample:
+            return Finding.none("The prior was fitted to these cases too. Test on hold-out data.")
         else:
-            variance = surprise_variance(rest, scored.outcomes)
-        return scored.accuracy(variance, "Allows for fitting to these same cases.")
+            variance, freedom = (
+                surprise_variance(rest, scored.outcomes),
+                self._freedom_of_accuracy(),
+            )
+        note = "Allows for fitting to these same cases."
+        return scored.accuracy(terms, variance, note, freedom=freedom)
+
+    def _freedom_of_accuracy(self) -> float:
+        """A null fitted to these choices leans toward their chance departures from the model.
+
+        If it has f features beyond the model's, and nothing else sets it apart, z² is χ² on f
+        degrees. With a true distance of a standard errors, its mean is about 1 + (f − 1)²/a².
+        """
+        scored, estimated = self.scored, self.scored.null.estimated
+        if estimated is None or estimated.free.sum() < 2:
+            return 1.0
+        outcomes, left, spreads = scored.outcomes, [], []
+        for mix in self._mixes(estimated, 6):
+            values = self._feature(estimated, mix)
+            whole, rest = (
+                evidence_of(scored.log_p, scored.log_p - values, outcomes),
+                self._project(values)[1],
+            )
+            left.append([outcomes.weights @ terms.variance for terms in (rest, whole)])
+            spreads.append(surprise_variance(rest, outcomes))
+        unexplained, total = np.sum(left, axis=0)
+        extra = max(estimated.free.sum() * unexplained / total - 1, 0)
+        if not extra:
+            return 1.0
+        apart = self._project(scored.log_ratio - scored.refitting_the_null())[1]
+        distance = outcomes.weights @ apart.variance / (sum(spreads) / unexplained)
+        return 1 + extra**2 / (distance + extra)
+
+    def _mixes(self, estimated: Estimated, count: int) -> np.ndarray:
+        """Irregular combinations of the null's free features."""
+        free = estimated.free
+        return np.random.default_rng(0).normal(size=(count, len(free))) * free / estimated.spreads
 
     def significance(self) -> Finding:
         """χ² for independent, unweighted cases; otherwise a robust score test."""
@@ -140,13 +189,9 @@ class InSample:
             return Finding.none(
                 f"There are too few independent units to test {count} coefficients."
             )
-        total, middle = sampling.total(self.null_scores()), sampling.outer_sum(self.null_scores())
-        statistic = float(total @ np.linalg.lstsq(middle, total)[0])
         # Fitting the null shrinks the scores that estimate the variance, as it does residuals.
-        statistic *= 1 - (self.estimate.free_count - count) / self.estimate.totals.cases
-        # Hotelling's distribution, which holds its size with few people too.
-        shape = (count / 2, (sampling.units - count) / 2)
-        p_value = float(special.betaincc(*shape, min(1, statistic / sampling.units)))
+        shrinking = 1 - (self.estimate.free_count - count) / self.estimate.totals.cases
+        statistic, p_value = robust_score_test(self.null_scores, sampling, shrinking)
         return Finding(statistic, p_value, f"robust score test of {count} coefficients", count)
 
     @cached_property
@@ -160,9 +205,9 @@ class InSample:
         nested = not self.scored.accuracy_obstacle and self._ratio[2]
         if nested and null.estimated is not None:
             # If one irregular mix of the null's features is in the span, all of them are.
-            free = null.estimated.free
-            mix = np.sin(1.0 + np.arange(len(free))) * free / null.estimated.spreads
-            nested = self._project(self._feature(null.estimated, mix))[2]
+            nested = self._project(self._feature(null.estimated, *self._mixes(null.estimated, 1)))[
+                2
+            ]
         if not nested:
             return Finding.none(
                 "The null is not a special case of the model, so 2nI is not χ². "

@@ -73,33 +73,57 @@ class Scored:
         )
 
     def accuracy(
-        self, variance: float, note: str, overfit: float = 0, further: float = 0
+        self,
+        terms: np.ndarray,
+        variance: float,
+        note: str,
+        overfit: float = 0,
+        further: float = 0,
+        freedom: float = 1,
     ) -> Finding:
         """The two-sided test of I = EI.
 
         Args:
+            terms: (n,) the surprises that `variance` was measured from.
             variance: of n (I − EI).
             overfit: how far below zero n (I − EI) is expected to be, even if the model is true.
             further: variance of higher order, which the p-value allows for and z does not.
+            freedom: of z², which is over 1 if the choices also set the direction tested.
         """
         if not variance > 1e-20 * len(self.log_p):
             return Finding.none("The predictions do not differ from the null's, so I = EI always.")
-        terms, sampling = self.evidence, self.outcomes.sampling
-        z, expected = standard_score(terms, variance, self.outcomes), -overfit / math.sqrt(variance)
+        sampling = self.outcomes.sampling
+        z = standard_score(self.evidence, variance, self.outcomes)
+        expected = -overfit / math.sqrt(variance)
         score = (z - expected) * math.sqrt(variance / (variance + further))
         if not sampling.simple:
             # A robust variance moves with the sum that it scales. Hall's (1992) cubic undoes that.
-            skew = (
-                sampling.third_moment(terms.observed - terms.expected) / (variance + further) ** 1.5
-            )
+            totals, counts = sampling.unit_values(terms)
+            centred = totals - np.average(totals, weights=counts)
+            skew = counts @ centred**3 / (variance + further) ** 1.5
             score += skew / 6 + skew * score**2 / 3 + skew**2 * score**3 / 27
-        return Finding(z, float(2 * special.ndtr(-abs(score))), note, expected=expected)
+        return Finding(z, float(special.chdtrc(freedom, score**2)), note, expected=expected)
 
     def accuracy_as_given(self) -> Finding:
         """For predictions that owe nothing to these choices and carry no error of their own."""
         return self.accuracy_obstacle or self.accuracy(
-            surprise_variance(self.evidence, self.outcomes), "Predictions tested as given."
+            surprises(self.evidence),
+            surprise_variance(self.evidence, self.outcomes),
+            "Predictions tested as given.",
         )
+
+    def refitting_the_null(self) -> np.ndarray | None:
+        """How log q would move, to first order, were the null fitted to the model's predictions.
+
+        None for a null that owes nothing to these choices.
+        """
+        if (estimated := self.null.estimated) is None:
+            return None
+        back = np.argsort(np.arange(self.log_p.shape[1])[estimated.slots])
+        log_q = np.broadcast_to(self.null.log_q, self.log_p.shape)
+        fitted = estimated.design._replace(log_prior=log_q[:, back])
+        odds = np.exp(self.log_ratio)[:, back]
+        return _projection(odds, fitted, estimated.free, self.outcomes.weights)[:, estimated.slots]
 
     def likelihood_ratio(self, degrees_of_freedom: int) -> Finding:
         """The χ² test, for a null nested in a maximum-likelihood fit to independent cases."""
@@ -193,14 +217,19 @@ IMPROPER_NULL = Finding.none(
 
 def standard_score(terms: Evidence, variance: float, outcomes: Outcomes) -> float:
     """n (I − EI) over its standard deviation."""
-    return float(outcomes.weights @ (terms.observed - terms.expected) / math.sqrt(variance))
+    return float(outcomes.weights @ surprises(terms) / math.sqrt(variance))
+
+
+def surprises(terms: Evidence) -> np.ndarray:
+    """Each case's part in n (I − EI)."""
+    return np.asarray(terms.observed - terms.expected)
 
 
 def surprise_variance(terms: Evidence, outcomes: Outcomes) -> float:
     """The variance of n (I − EI): the model's own for a simple sample, else a robust one."""
     if outcomes.sampling.simple:
         return float(outcomes.weights @ terms.variance)
-    return outcomes.sampling.outer_sum([(terms.observed - terms.expected)[:, None]]).item()
+    return outcomes.sampling.outer_sum([surprises(terms)[:, None]]).item()
 
 
 def _projection(

@@ -15,6 +15,7 @@ from jaxinfo.data.encoding import INTERCEPT, Encoder
 from jaxinfo.data.formulas import Formula
 from jaxinfo.data.layouts import Slots
 from jaxinfo.errors import DataError, EstimationError
+from jaxinfo.families.logit import Logit
 from jaxinfo.models.logit.array_samples import (
     array_sample,
     require_finite_attributes,
@@ -22,6 +23,7 @@ from jaxinfo.models.logit.array_samples import (
 )
 from jaxinfo.models.logit.coefficients import lay_out_coefficients
 from jaxinfo.models.logit.estimates import Estimate, estimate
+from jaxinfo.models.logit.model import ChoiceModel
 from jaxinfo.models.logit.results import LogitFit
 from jaxinfo.models.logit.targets import Targets
 from jaxinfo.runtime.large_solver import require_precision
@@ -89,7 +91,9 @@ def fit_arrays(
         raise
     if distributed:
         _finish_sums(solved)
-    return LogitFit(reader, solved, sample, None, None)
+    return LogitFit(
+        ChoiceModel(reader, Logit(), coefficients, solved.multipliers), solved, sample, None
+    )
 
 
 def _reader(

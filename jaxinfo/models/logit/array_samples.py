@@ -32,8 +32,9 @@ def array_sample(
     sizes = np.zeros(0)
     if attributes.generic is not None:
         sizes = typical_attributes(store, np.abs)[0].max(axis=0)
+    rows = np.arange(count)
     cases, slots = pd.RangeIndex(count), Slots.shared(pd.RangeIndex(width), 0)
-    return Sample(cases, np.arange(count), slots, store, True, False, sampling, None, sizes)
+    return Sample(cases, rows, slots, store, True, False, sampling, None, sizes, rows)
 
 
 def typical_attributes(store: Store, of: Callable = np.asarray) -> list[Any]:

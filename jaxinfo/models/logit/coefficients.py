@@ -37,6 +37,11 @@ class Coefficients:
     centres: Centres
     offsets: np.ndarray
 
+    @property
+    def size(self) -> int:
+        """The number of the formula's multipliers."""
+        return len(self.names)
+
     @cached_property
     def order(self) -> np.ndarray:
         """The multiplier behind each row of a table."""
@@ -91,7 +96,7 @@ def lay_out_coefficients(
     for encoder, owners in [(individual, labels[1:]), (specific, labels)]:
         for name, term in zip(encoder.names, encoder.terms, strict=True):
             named += [(name if binary else f"{name}:{label}", term) for label in owners]
-    names = pd.Index([name for name, _ in named], dtype=object)  # far quicker than pandas's strings
+    names = pd.Index([name for name, _ in named], np.dtype(object))  # far quicker than strings
     require_distinct(name for name, _ in named)
     terms = np.array([term for _, term in named], dtype=object)
     constants = terms == INTERCEPT

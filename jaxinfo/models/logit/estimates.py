@@ -1,5 +1,6 @@
 """A solved logit in the solver's own terms, and the covariances that follow from it."""
 
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -12,19 +13,27 @@ import optax
 from jaxinfo.backend.threads import one_blas_thread
 from jaxinfo.core.indices import Information, information, information_from
 from jaxinfo.core.newton import Solution
-from jaxinfo.core.objective import Problem
+from jaxinfo.core.objective import Problem, dual_hessian
 from jaxinfo.core.solver import solve
 from jaxinfo.data.sampling import runs_of
 from jaxinfo.errors import DataError, EstimationError, unknown_name
+from jaxinfo.inference.errors import Errors, Part
+from jaxinfo.inference.leverage import Leverages, Units
 from jaxinfo.models.logit.coefficients import Coefficients
 from jaxinfo.models.logit.diagnosis import require_solution
+from jaxinfo.models.logit.gathering import with_leading_features
 from jaxinfo.models.logit.samples import Sample
 from jaxinfo.models.logit.targets import Targets
 from jaxinfo.runtime.large_solver import is_large, solve_large
 from jaxinfo.runtime.passes import Passes
 from jaxinfo.runtime.preconditioners import whitening_basis
 
-_KINDS = ("hessian", "robust", "cluster")
+KINDS = frozendict(
+    hessian="from the Hessian",
+    robust="robust",
+    cluster="clustered by person",
+    adjusted="robust, and adjusted for few or unequal units",
+)
 
 
 class Totals(NamedTuple):
@@ -38,13 +47,18 @@ class Totals(NamedTuple):
 
 @dataclass(frozen=True)
 class Estimate:
-    """What every diagnostic of a fitted logit starts from. All of its arrays are NumPy's."""
+    """What every diagnostic of a fitted logit starts from. All of its arrays are NumPy's.
+
+    Attributes:
+        earlier: the fit that gave the prior. Its parameters come first in `theta`.
+    """
 
     sample: Sample
     coefficients: Coefficients
     targets: Targets
     solution: Solution
-    _sandwiches: dict[str, np.ndarray] = field(default_factory=dict)
+    earlier: Estimate | None = None
+    _errors: dict[str | None, Errors] = field(default_factory=dict, init=False)
 
     @property
     def multipliers(self) -> np.ndarray:
@@ -131,9 +145,56 @@ class Estimate:
     def default_kind(self) -> str:
         """The kind of covariance that is valid for this sample."""
         sampling = self.sample.sampling
-        if sampling.panel is not None:
-            return "cluster"
-        return "hessian" if sampling.weights is None and not self.targets.any_external else "robust"
+        if sampling.panel is not None or sampling.weights is not None:
+            return "adjusted"
+        return "robust" if self.targets.any_external or self.shares_its_sample else "hessian"
+
+    @property
+    def theta(self) -> np.ndarray:
+        """The multipliers of every earlier fit, and then this one's."""
+        return np.append(self.earlier.theta if self.earlier else [], self.multipliers)
+
+    @cached_property
+    def shares_its_sample(self) -> bool:
+        """Whether the earlier fit was to these same choices, so that their errors go together."""
+        if self.earlier is None:
+            return False
+        mine, theirs = self.sample, self.earlier.sample
+        return (
+            mine.observed
+            and theirs.observed
+            and mine.cases.equals(theirs.cases)
+            and mine.outcomes.labels.equals(theirs.outcomes.labels)
+        )
+
+    @cached_property
+    def prior_effect(self) -> np.ndarray:
+        """(theta, P): how the earlier parameters move themselves and these."""
+        sample = self.sample
+        assert sample.inherited is not None
+        fitted = with_leading_features(sample.fitted(self.multipliers), sample.inherited)
+        hessian = np.asarray(dual_hessian(np.zeros(fitted.size), fitted, sample.weights))
+        count = sample.inherited.shape[-1]
+        across = hessian[count:, :count] * self.totals.cases
+        return np.vstack([np.eye(count), -self.inverse_hessian @ across])
+
+    @cached_property
+    def leverages(self) -> Leverages:
+        """Of the people, or else of the cases."""
+        return self.leverages_of(self.sample.units)
+
+    def leverages_of(self, units: Units) -> Leverages:
+        """Of any units that the cases fall into."""
+        sample, free = self.sample, self.coefficients.free
+        with one_blas_thread(len(free) + 32):
+            basis = whitening_basis(self.hessian, free)[:, free]
+            runs = functools.partial(sample.fitted_runs, self.multipliers)
+            return Leverages.of(runs, basis, units, sample.store.rows_of_hosts)
+
+    @property
+    def freedom_of_a_mean(self) -> float:
+        """The degrees of freedom for the error of a mean over the cases."""
+        return self.sample.units.freedom_of_a_mean() if self.default_kind == "adjusted" else np.inf
 
     def log_probabilities(self, sample: Sample) -> np.ndarray:
         """The fitted model's, for the cases of any sample, (n, J)."""
@@ -145,33 +206,84 @@ class Estimate:
             pulls = self.targets.gaps[run] @ self.targets.pulls if self.targets.any_external else 0
             yield gradients - pulls
 
-    def coefficient_covariance(self, kind: str | None) -> np.ndarray:
-        """In the order of a table."""
-        covariance, read = self.covariance(kind), self.coefficients.values
-        with one_blas_thread(len(covariance)):
-            return read(read(covariance).T)
+    def influences(self, kind: str | None = None) -> Iterator[np.ndarray]:
+        """How each case, per unit of its weight, moves `theta`; a run of cases at a time."""
+        before, shared = len(self.theta) - len(self.multipliers), None
+        if self.earlier is not None and self.shares_its_sample and kind is None:
+            shared = self.earlier_influences
+        for run, scores in runs_of(self.equations()):
+            if (kind or self.default_kind) == "adjusted" and self.free_count:
+                own = -self.leverages.influences(scores, run)
+            else:
+                own = -scores @ self.inverse_hessian
+            own = np.pad(own, [(0, 0), (before, 0)]) if before else own
+            yield own if shared is None else own + shared[run] @ self.prior_effect.T
+
+    @property
+    def earlier_influences(self) -> np.ndarray:
+        """(n, P) the `influences` of an earlier fit to this sample, per unit of these weights."""
+        assert self.earlier is not None
+        weights = self.earlier.sample.sampling.case_weights / self.sample.sampling.case_weights
+        return np.concatenate(list(self.earlier.influences())) * weights[:, None]
+
+    @property
+    def outside_covariance(self) -> np.ndarray:
+        """The part of `theta`'s covariance that comes from earlier fits to other samples."""
+        if self.earlier is None:
+            return np.zeros((len(self.multipliers),) * 2)
+        earlier = self.earlier
+        theirs = (
+            earlier.outside_covariance if self.shares_its_sample else earlier.errors().covariance
+        )
+        return self.prior_effect @ theirs @ self.prior_effect.T
+
+    def errors(self, kind: str | None = None) -> Errors:
+        """Of `theta`. Only the default carries the error of an earlier fit."""
+        if kind is not None and kind not in KINDS:
+            raise unknown_name("kind of covariance", kind, KINDS)
+        if kind not in self._errors:
+            self._errors[kind] = self._measure_errors(kind)
+        return self._errors[kind]
+
+    def _measure_errors(self, asked: str | None) -> Errors:
+        kind, sampling = asked or self.default_kind, self.sample.sampling
+        own = np.eye(len(self.theta))[:, -len(self.multipliers) :]
+        if kind == "hessian" and self.targets.any_external:
+            raise EstimationError(
+                "With external moments the fit does not maximise the likelihood, so the "
+                "inverse Hessian is not its covariance. Use kind='robust'."
+            )
+        clustered = kind == "cluster" or (kind == "adjusted" and sampling.panel is not None)
+        if clustered and (sampling.panel is None or self.totals.units < 2):
+            raise DataError("Cluster errors need a fit with a `panel` of at least two people.")
+        before = len(own) - len(self.multipliers)
+        if kind == "hessian":
+            covariance = (
+                np.pad(self.inverse_hessian, (before, 0)) * self.totals.cases / self.totals.mass
+            )
+        else:
+            units = sampling if clustered else replace(sampling, panel=None)
+            covariance = self.sample.store.over_hosts(units.outer_sum(self.influences(asked)))
+            if kind == "cluster":
+                covariance *= self.totals.units / (self.totals.units - 1)
+        leverages = self.leverages if kind == "adjusted" and self.free_count else None
+        parts = [Part(covariance[before:, before:], leverages, own)]
+        if self.earlier is not None and asked is None:
+            covariance = covariance + self.outside_covariance
+            parts += [
+                p._replace(effect=self.prior_effect @ p.effect) for p in self.earlier.errors().parts
+            ]
+        return Errors(covariance, tuple(parts))
 
     def covariance(self, kind: str | None = None) -> np.ndarray:
         """Of the multipliers."""
-        kind, sampling = self.default_kind if kind is None else kind, self.sample.sampling
-        if kind not in _KINDS:
-            raise unknown_name("kind of covariance", kind, _KINDS)
-        if kind == "hessian":
-            if self.targets.any_external:
-                raise EstimationError(
-                    "With external moments the fit does not maximise the likelihood, so the "
-                    "inverse Hessian is not its covariance. Use kind='robust'."
-                )
-            return self.inverse_hessian * self.totals.cases / self.totals.mass
-        if kind == "cluster" and (sampling.panel is None or self.totals.units < 2):
-            raise DataError("Cluster errors need a fit with a `panel` of at least two people.")
-        if kind not in self._sandwiches:
-            units = sampling if kind == "cluster" else replace(sampling, panel=None)
-            middle = self.sample.store.over_hosts(units.outer_sum(self.equations()))
-            if kind == "cluster":
-                middle *= self.totals.units / (self.totals.units - 1)
-            self._sandwiches[kind] = self.inverse_hessian @ middle @ self.inverse_hessian
-        return self._sandwiches[kind]
+        own = slice(-len(self.multipliers), None)
+        return self.errors(kind).covariance[own, own]
+
+    def widened(self, slopes: np.ndarray) -> np.ndarray:
+        """Slopes in the multipliers, along the last axis, as slopes in `theta`."""
+        before = len(self.theta) - len(self.multipliers)
+        return np.pad(slopes, [(0, 0)] * (slopes.ndim - 1) + [(before, 0)])
 
 
 def estimate(
@@ -180,6 +292,7 @@ def estimate(
     targets: Targets,
     optimizer: optax.GradientTransformation | None = None,
     precision: str = "float64",
+    earlier: Estimate | None = None,
 ) -> Estimate:
     """Solve the model, or raise an error that says why it has no solution."""
     weights, store = sample.weights, sample.store
@@ -191,4 +304,4 @@ def estimate(
         problem = Problem(sample.design, sample.base, shift)
         solution = jax.device_get(solve(problem, weights, start=start, free=free, **options))
     require_solution(solution, sample, coefficients, targets)
-    return Estimate(sample, coefficients, targets, solution)
+    return Estimate(sample, coefficients, targets, solution, earlier)

@@ -9,9 +9,11 @@ from jaxinfo.backend.precision import in_float64
 from jaxinfo.data.choices import Roles, read_choices
 from jaxinfo.data.frames import Frame
 from jaxinfo.errors import DataError
+from jaxinfo.families.logit import Logit
 from jaxinfo.models.logit.coefficients import lay_out_coefficients, typical_values
 from jaxinfo.models.logit.estimates import estimate
-from jaxinfo.models.logit.results import LogitFit, with_prior
+from jaxinfo.models.logit.model import ChoiceModel
+from jaxinfo.models.logit.results import LogitFit
 from jaxinfo.models.logit.samples import assemble, counted
 from jaxinfo.models.logit.targets import read_targets
 from jaxinfo.runtime.large_solver import require_precision
@@ -52,7 +54,7 @@ def fit_logit(
         reference: the alternative without constants; by default the first in sorted order, or
             the first category.
         prior: a column of positive prior weights, normalised within each case, or an earlier
-            fit to update.
+            fit to update, whose error is carried.
         moments: external targets by coefficient name, as means per case. The others come from
             the sample. If all are external, the formula needs no left side.
         fixed: values to pin coefficients at, by name.
@@ -74,11 +76,22 @@ def fit_logit(
     earlier, prior = (prior, None) if isinstance(prior, LogitFit) else (None, prior)
     roles = Roles(case, alternative, available, weights, frequencies, panel, prior)
     reader, everyone = read_choices(formula, frame := Frame(data), roles, reference)
-    everyone = with_prior(everyone, earlier, frame)
+    if earlier is not None:
+        everyone = earlier._model.as_prior_of(everyone, frame)
     choices = counted(everyone)
     coefficients = lay_out_coefficients(reader, lambda: typical_values(choices), fixed)
     sample = assemble(choices, coefficients.centres)
     targets = read_targets(moments, reader, choices, sample, coefficients)
-    solved = estimate(sample, coefficients, targets, optimizer, require_precision(precision))
+    solved = estimate(
+        sample,
+        coefficients,
+        targets,
+        optimizer,
+        require_precision(precision),
+        earlier._estimate if earlier else None,
+    )
     whole = sample if choices is everyone else assemble(everyone, coefficients.centres)
-    return LogitFit(reader, solved, whole, earlier, frame.columns_read())
+    model = ChoiceModel(
+        reader, Logit(), coefficients, solved.multipliers, earlier._model if earlier else None
+    )
+    return LogitFit(model, solved, whole, frame.columns_read())

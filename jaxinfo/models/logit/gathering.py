@@ -8,7 +8,7 @@ from jaxinfo.core.attributes import Centres
 from jaxinfo.core.design import Design
 from jaxinfo.data.choices import ChoiceData
 from jaxinfo.memory import require_memory
-from jaxinfo.runtime.padding import aligned_zeros, padded_cases, stack_columns
+from jaxinfo.runtime.padding import aligned_zeros, pad, padded_cases, stack_columns
 
 _RUN_NUMBERS = 2**19
 
@@ -54,6 +54,14 @@ def gather_design(
     totals = on_threads(copy, runs_in_cache(cases, per_case, _RUN_NUMBERS))
     design.log_prior[cases:] = -np.log(width)
     return design, np.sum(totals, axis=0) / mass.sum()
+
+
+def with_leading_features(design: Design, features: np.ndarray | None) -> Design:
+    """A design with some (n, J, P) generic attributes before its own, if there are any."""
+    if features is None:
+        return design
+    padded = pad(features, len(design.generic))
+    return design._replace(generic=np.concatenate([padded, design.generic], axis=2))
 
 
 def _copy_generic(

@@ -1,30 +1,34 @@
 """Wald, likelihood-ratio and Hausman–McFadden tests of a fitted logit."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from scipy import special
 
-from jaxinfo.core.objective import Problem, dual_hessian
+from jaxinfo.core.objective import Problem, case_gradients, dual_hessian
 from jaxinfo.core.solver import solve
 from jaxinfo.data.layouts import position_of
 from jaxinfo.data.named import values_by_name
 from jaxinfo.errors import DataError, EstimationError
+from jaxinfo.inference.scores import robust_score_test
 from jaxinfo.models.decomposition.contrasts import group_masks
 from jaxinfo.models.hauser.estimation import InSample
 from jaxinfo.models.logit.estimates import Estimate
 from jaxinfo.models.logit.views import NamedCoefficients
 from jaxinfo.models.resampling.statistics import Flattened
 from jaxinfo.runtime.curvature import independent_columns
+from jaxinfo.runtime.padding import unpad
 from jaxinfo.runtime.preconditioners import whitening_basis
-from jaxinfo.runtime.stores import Store
 
 
 class ChiSquaredTest(NamedTuple):
-    """A test's result, and how it was made."""
+    """A test's result, and how it was made.
+
+    The statistic is χ² in large samples. With few or unequal units, the p-value allows for the
+    error of its estimated variance, and `method` says how.
+    """
 
     statistic: float
     degrees_of_freedom: int
@@ -51,11 +55,24 @@ def wald_test(estimate: Estimate, restrictions: Any, kind: str | None) -> ChiSqu
             targets = np.where(mask[""], 0, np.nan)
         tested = ~np.isnan(targets)
         gaps, slopes = (values - targets)[tested], np.eye(len(values))[tested]
-    slopes = slopes @ coefficients.readout
-    found = _quadratic_form(gaps, slopes @ estimate.covariance(kind) @ slopes.T, "Wald")
-    if found is None:
+    slopes, errors = estimate.widened(slopes @ coefficients.readout), estimate.errors(kind)
+    count, freedom = len(gaps), errors.freedom(slopes[None])[0] if len(gaps) else np.inf
+    by_model = np.pad(estimate.inverse_hessian, (slopes.shape[1] - len(values), 0))
+    independent = _quadratic_form(gaps, slopes @ by_model @ slopes.T) is not None
+    if not independent:
         raise DataError("The restrictions must be independent, and about free coefficients.")
-    return found
+    statistic = _quadratic_form(gaps, slopes @ errors.covariance @ slopes.T)
+    if statistic is None or not freedom > count - 1:
+        raise EstimationError(
+            f"Too few independent units bear on these {count} restrictions to measure their joint "
+            "error. Test fewer at a time."
+        )
+    if np.isinf(freedom):
+        return _chi_squared(statistic, count, "Wald")
+    # Hotelling's T², on the effective number of units.
+    left = freedom - count + 1
+    p_value = float(special.fdtrc(count, left, statistic * left / (freedom * count)))
+    return ChiSquaredTest(statistic, count, p_value, f"Wald F({count}, {left:.1f})")
 
 
 def nested_test(tested: InSample) -> ChiSquaredTest:
@@ -67,55 +84,91 @@ def nested_test(tested: InSample) -> ChiSquaredTest:
     return ChiSquaredTest(found.statistic, int(found.degrees_of_freedom), found.p_value, method)
 
 
-def iia_test(estimate: Estimate, drop: Any) -> ChiSquaredTest:
-    """Compare the fit with one to the cases and alternatives that are left."""
-    sample, whole = estimate.sample, estimate.multipliers
+def iia_test(estimate: Estimate, drop: Any, classic: bool) -> ChiSquaredTest:
+    """Whether the choices among the alternatives that are left fit the same coefficients."""
+    sample = estimate.sample
     if estimate.targets.any_external:
         raise EstimationError("The test of IIA needs a maximum-likelihood fit.")
     labels = drop if isinstance(drop, list | tuple | set) else [drop]
     codes = [position_of(label, sample.slots.alternatives) for label in labels]
     dropped = np.zeros(sample.design.log_prior.shape, dtype=bool)
     dropped[: len(sample)] = np.isin(sample.slots.codes, codes)
+    log_p = sample.log_probabilities(estimate.multipliers)
+    chance_left = np.where(dropped, 0, np.exp(log_p)).sum(axis=1)
+    smaller = sample.design._replace(
+        log_prior=np.where(dropped & (chance_left > 0)[:, None], -np.inf, sample.design.log_prior)
+    )
     left = ~dropped[np.arange(len(dropped)), sample.base]
-    log_prior = np.where(dropped & left[:, None], -np.inf, sample.design.log_prior)
-    design, weights = sample.design._replace(log_prior=log_prior), sample.weights * left
-    hessian = np.nan_to_num(np.asarray(dual_hessian(whole, design, weights)))
+    weights = sample.weights * (left if classic else chance_left)
+    hessian = np.nan_to_num(np.asarray(dual_hessian(estimate.multipliers, smaller, weights)))
     least = 1e-10 * np.diag(estimate.mean_hessian)
     free = independent_columns(hessian, least, np.flatnonzero(estimate.coefficients.free))
     if not (codes and free.any()):
         raise DataError("Drop at least one alternative, and leave at least two.")
-    found = jax.device_get(solve(Problem(design, sample.base), weights, start=whole, free=free))
+    problem = Problem(smaller, sample.base)
+    if classic:
+        return _difference_of_fits(estimate, problem, weights, free)
+    return _score_of_smaller_fit(estimate, problem, left, hessian * weights.sum(), free)
+
+
+def _score_of_smaller_fit(
+    estimate: Estimate,
+    smaller: Problem,
+    left: np.ndarray,
+    information: np.ndarray,
+    free: np.ndarray,
+) -> ChiSquaredTest:
+    """McFadden's (1987) form. The scores' variance is the smaller model's expected information."""
+    sample, at = estimate.sample, estimate.multipliers
+    carried = information[free] @ estimate.inverse_hessian
+    variance = information[np.ix_(free, free)] - carried @ information[:, free]
+    tested = independent_columns(variance, 1e-9 * np.diag(information)[free], np.arange(free.sum()))
+    if not (count := int(tested.sum())):
+        raise EstimationError("The two fits cannot differ, so this model gives no test of IIA.")
+    own = unpad(case_gradients(at, smaller), len(sample))[:, free] * left[: len(sample), None]
+    scores = (own - np.concatenate(list(sample.gradients(at))) @ carried.T)[:, tested]
+    if sample.sampling.simple:
+        total, variance = sample.sampling.total([scores]), variance[np.ix_(tested, tested)]
+        return _chi_squared(
+            total @ np.linalg.solve(variance, total), count, "Hausman–McFadden score"
+        )
+    if sample.sampling.units <= count:
+        raise EstimationError(f"There are too few independent units to test {count} coefficients.")
+    statistic, p_value = robust_score_test(lambda: [scores], sample.sampling)
+    return ChiSquaredTest(statistic, count, p_value, "robust Hausman–McFadden score")
+
+
+def _difference_of_fits(
+    estimate: Estimate, smaller: Problem, weights: np.ndarray, free: np.ndarray
+) -> ChiSquaredTest:
+    if not estimate.sample.sampling.simple:
+        raise EstimationError("The classic test of IIA needs independent, unweighted cases.")
+    found = jax.device_get(solve(smaller, weights, start=estimate.multipliers, free=free))
     if found.status:
         raise EstimationError("Without those alternatives the model has no finite estimate.")
-    basis, hessian = whitening_basis(found.hessian, free), np.asarray(found.hessian)
+    basis = whitening_basis(found.hessian, free)
     # The smaller model estimates these combinations of the coefficients, and no others.
     inverse = (basis @ basis.T)[free]
-    shared, inverse = inverse @ hessian, inverse / weights.sum()
-    change, carried = (found.multipliers - whole)[free], shared @ estimate.inverse_hessian
-    if sample.sampling.simple:
-        variance = inverse[:, free] - carried @ shared.T
-        if classic := _quadratic_form(change, variance, "Hausman–McFadden"):
-            return classic
-    # The variance of the difference itself, which is positive and needs no efficient estimator.
-    smaller = replace(sample, store=Store(design, sample.base))
-    own, full = (
-        np.concatenate(list(part.gradients(at)))
-        for part, at in [(smaller, found.multipliers), (sample, whole)]
-    )
-    terms = own * left[: len(sample), None] @ inverse.T - full @ carried.T
-    robust = _quadratic_form(change, sample.sampling.outer_sum([terms]), "robust Hausman–McFadden")
-    if robust is None:
-        raise EstimationError("The two fits cannot differ, so this model gives no test of IIA.")
-    return robust
+    shared = inverse @ found.hessian
+    variance = inverse[:, free] / weights.sum() - shared @ estimate.inverse_hessian @ shared.T
+    statistic = _quadratic_form((found.multipliers - estimate.multipliers)[free], variance)
+    if statistic is None:
+        raise EstimationError(
+            "The classic difference of variances is not positive. Use the default."
+        )
+    return _chi_squared(statistic, int(free.sum()), "Hausman–McFadden")
 
 
-def _quadratic_form(gaps: np.ndarray, variance: np.ndarray, method: str) -> ChiSquaredTest | None:
-    """None unless the variance is positive definite."""
+def _chi_squared(statistic: float, count: int, method: str) -> ChiSquaredTest:
+    return ChiSquaredTest(float(statistic), count, float(special.chdtrc(count, statistic)), method)
+
+
+def _quadratic_form(gaps: np.ndarray, variance: np.ndarray) -> float | None:
+    """gaps′ variance⁻¹ gaps; None unless the variance is positive definite."""
     if not (len(gaps) and np.all(np.diag(variance) > 0)):
         return None
     scale = np.sqrt(np.diag(variance))
     correlation = variance / np.outer(scale, scale)
     if np.linalg.eigvalsh(correlation)[0] < 1e-11:
         return None
-    statistic = float(gaps / scale @ np.linalg.solve(correlation, gaps / scale))
-    return ChiSquaredTest(statistic, len(gaps), float(special.chdtrc(len(gaps), statistic)), method)
+    return float(gaps / scale @ np.linalg.solve(correlation, gaps / scale))

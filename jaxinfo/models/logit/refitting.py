@@ -8,6 +8,7 @@ from jaxinfo.core.anchored import losses_at
 from jaxinfo.core.objective import dual_hessian
 from jaxinfo.errors import DataError
 from jaxinfo.models.logit.estimates import Estimate
+from jaxinfo.models.logit.gathering import with_leading_features
 from jaxinfo.models.logit.simulation import ChoiceSimulator
 from jaxinfo.models.resampling.binding import Binding
 from jaxinfo.runtime.padding import pad
@@ -53,7 +54,7 @@ class LogitRefitter:
         design, hessian = sample.fitted(estimate.multipliers), estimate.hessian
         if extra:
             feature = np.nan_to_num(sample.design.log_prior, neginf=0)[..., None]
-            design = design._replace(generic=np.concatenate([feature, design.generic], axis=2))
+            design = with_leading_features(design, feature)
             hessian = np.asarray(dual_hessian(np.zeros(design.size), design, sample.weights))
             hessian = hessian * sample.weights.sum()
 
@@ -134,10 +135,13 @@ def _whitened_tolerance(estimate: Estimate) -> float:
     """The solver measures error by the Hessian, whose standard errors may be the larger ones."""
     if estimate.default_kind == "hessian" or estimate.sample.sampling.units < 2:
         return TOLERANCE
-    readout = estimate.coefficients.readout
+    readout, clustered = estimate.coefficients.readout, estimate.sample.sampling.panel is not None
     valid, by_hessian = (
         np.sum(readout @ matrix * readout, axis=1)
-        for matrix in (estimate.covariance(), estimate.inverse_hessian)
+        for matrix in (
+            estimate.covariance("cluster" if clustered else "robust"),
+            estimate.inverse_hessian,
+        )
     )
     ratio = np.min(valid / np.where(by_hessian > 0, by_hessian, 1), where=by_hessian > 0, initial=1)
     return TOLERANCE * float(np.sqrt(max(ratio, 1e-8)))

@@ -1,17 +1,17 @@
 """A fitted logit."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from jaxinfo.backend.precision import in_float64
+from jaxinfo.backend.threads import one_blas_thread
 from jaxinfo.core.indices import Information
 from jaxinfo.core.objective import Problem
 from jaxinfo.data.arrays import Arrays
-from jaxinfo.data.choices import ChoiceData, ChoiceReader
 from jaxinfo.data.frames import Columns
 from jaxinfo.data.named import draws_by_name, read_draws
 from jaxinfo.errors import DataError, require_count
@@ -29,6 +29,7 @@ from jaxinfo.models.logit import hypotheses
 from jaxinfo.models.logit.array_samples import read_new_arrays
 from jaxinfo.models.logit.estimates import Estimate
 from jaxinfo.models.logit.hypotheses import ChiSquaredTest
+from jaxinfo.models.logit.model import ChoiceModel
 from jaxinfo.models.logit.optimism import Optimism, optimism_of
 from jaxinfo.models.logit.replicates import LogitSource
 from jaxinfo.models.logit.samples import Sample, assemble, counted
@@ -36,6 +37,7 @@ from jaxinfo.models.logit.summaries import logit_summary
 from jaxinfo.models.logit.targets import external_moments
 from jaxinfo.models.logit.views import Replicate
 from jaxinfo.models.policy.methods import Policy
+from jaxinfo.models.policy.scenarios import Scenarios
 from jaxinfo.models.posteriors import Posterior, carry_draws
 from jaxinfo.models.resampling.results import Bootstrap, run_bootstrap
 from jaxinfo.report.tables import Report, Summarised
@@ -46,10 +48,9 @@ from jaxinfo.report.wald import wald_table
 class LogitFit(Decomposing, Policy, Summarised):
     """A fitted logit. From `fit_logit` it has its own copy of the design."""
 
-    _reader: ChoiceReader
+    _model: ChoiceModel
     _estimate: Estimate
     _everyone: Sample  # with the cases of zero weight, which are predicted but not counted
-    _prior: LogitFit | None
     _columns: Columns | None
 
     @property
@@ -90,21 +91,25 @@ class LogitFit(Decomposing, Policy, Summarised):
         """The coefficients' covariance; zero for fixed ones.
 
         Args:
-            kind: ``"hessian"``, ``"robust"`` (HC0) or ``"cluster"`` (by `panel`, with the factor
-                G/(G − 1)). The default is the valid one: cluster with a panel, robust with
-                weights or external moments, and otherwise Hessian.
+            kind: ``"hessian"``, ``"robust"`` (HC0), ``"cluster"`` (by `panel`, with the factor
+                G/(G − 1)) or ``"adjusted"`` (corrected for each unit's leverage). The default is
+                the valid one: adjusted with a panel or weights, robust with external moments,
+                and otherwise Hessian. It also carries the error of a prior fit.
         """
-        matrix = self._estimate.coefficient_covariance(kind)
+        covariance, read = self._estimate.covariance(kind), self._model.coefficients.values
+        with one_blas_thread(len(covariance)):
+            matrix = read(read(covariance).T)
         names = self._estimate.coefficients.shown
         return pd.DataFrame((matrix + matrix.T) / 2, names, names)
 
     @in_float64
     def standard_errors(self, kind: str | None = None) -> pd.Series:
-        """The roots of the diagonal of `covariance`."""
-        variances = np.maximum(np.diag(self._estimate.coefficient_covariance(kind)), 0)
-        return pd.Series(
-            np.sqrt(variances), self._estimate.coefficients.shown, name="standard_error"
+        """The roots of the diagonal of `covariance`; NaN for what rests on a single unit."""
+        coefficients = self._model.coefficients
+        errors, _ = self._estimate.errors(kind).standard_errors(
+            self._estimate.widened(coefficients.readout)
         )
+        return pd.Series(errors, coefficients.shown, name="standard_error")
 
     @in_float64
     def predict(self, data: Any = None) -> pd.DataFrame:
@@ -170,10 +175,15 @@ class LogitFit(Decomposing, Policy, Summarised):
         return hypotheses.nested_test(self._against(smaller))
 
     @in_float64
-    def iia_test(self, drop: Any) -> ChiSquaredTest:
-        """Hausman and McFadden's test that dropping some alternatives changes no coefficient."""
+    def iia_test(self, drop: Any, *, classic: bool = False) -> ChiSquaredTest:
+        """Hausman and McFadden's test that dropping some alternatives changes no coefficient.
+
+        Args:
+            classic: use their difference of two fits' variances, as other software does. It
+                rejects too often, so the default is the equivalent score test.
+        """
         self._tested(None)
-        return hypotheses.iia_test(self._estimate, drop)
+        return hypotheses.iia_test(self._estimate, drop, classic)
 
     @in_float64
     def bootstrap(
@@ -200,7 +210,7 @@ class LogitFit(Decomposing, Policy, Summarised):
             progress: show a bar. By default one appears on long runs in a terminal or notebook.
         """
         source = LogitSource(self._estimate, self._estimate.sample.bind(scheme), statistics, memory)
-        return run_bootstrap(source, replicates, seed, progress)
+        return run_bootstrap(source, replicates, seed, progress, source.freedom)
 
     @in_float64
     def optimism(self, replicates: int = 500, *, seed: int = 0, scheme: Any = None) -> Optimism:
@@ -222,7 +232,7 @@ class LogitFit(Decomposing, Policy, Summarised):
         estimate, drawn = self._estimate, read_draws(moments)
         sample, coefficients = estimate.sample, estimate.coefficients
         targets = external_moments(
-            lambda names: draws_by_name(drawn, names), self._reader, coefficients
+            lambda names: draws_by_name(drawn, names), self._model.reader, coefficients
         )
         shifts = np.nan_to_num(targets - estimate.moments) @ coefficients.uncentring()
         problem = Problem(sample.design, sample.base, estimate.targets.shift(sample.weights))
@@ -230,15 +240,22 @@ class LogitFit(Decomposing, Policy, Summarised):
         readout = pd.DataFrame(coefficients.readout, coefficients.shown)
         return carry_draws(*solved, np.where(coefficients.free, shifts, np.nan), readout)
 
+    @in_float64
     def table(self, kind: str | None = None, level: float = 0.95) -> pd.DataFrame:
-        """Each ``estimate``, with ``standard_error``, ``z``, ``p_value``, ``lower``, ``upper``."""
-        return wald_table(self.coefficients, self.standard_errors(kind), level)
+        """Each ``estimate``, with ``standard_error``, ``z``, ``p_value``, ``lower``, ``upper``.
+
+        With adjusted errors, z is referred to Student's t, on its ``degrees_of_freedom``.
+        """
+        slopes = self._estimate.widened(self._model.coefficients.readout)
+        return wald_table(
+            self.coefficients, *self._estimate.errors(kind).standard_errors(slopes), level
+        )
 
     @in_float64
     def summary(self, kind: str | None = None) -> Report:
         """The model, its information and its coefficients, with errors of the given kind."""
         return logit_summary(
-            self._reader, self._estimate, self.table(kind), kind, (self.aic, self.bic)
+            self._model.reader, self._estimate, self.table(kind), kind, (self.aic, self.bic)
         )
 
     def _predict_with(self, multipliers: np.ndarray, data: Any) -> pd.DataFrame:
@@ -249,8 +266,8 @@ class LogitFit(Decomposing, Policy, Summarised):
     def _read(self, data: Any, *, observed: bool) -> Sample:
         if isinstance(data, Arrays):
             centres = self._estimate.coefficients.centres
-            return read_new_arrays(data, self._reader, centres, observed)
-        choices = with_prior(self._reader.read(data, observed=observed), self._prior, data)
+            return read_new_arrays(data, self._model.reader, centres, observed)
+        choices = self._model.read(data, observed=observed)
         return assemble(counted(choices), self._estimate.coefficients.centres)
 
     def _tested(self, data: Any) -> Sample:
@@ -267,32 +284,10 @@ class LogitFit(Decomposing, Policy, Summarised):
         null = null._as_null(None, sample) if isinstance(null, LogitFit) else null
         return InSample.against(self._estimate, null)
 
-    def _choices(self, data: Any) -> ChoiceData:
-        if data is not None:
-            choices = self._reader.read(data, observed=False, weighted=True)
-            return with_prior(choices, self._prior, data)
-        if self._columns is None:
-            raise DataError("A fit from arrays has no table. Pass one with its columns.")
-        own, table = self._estimate.sample, self._columns.table()
-        choices = self._reader.read(table, observed=own.observed, weighted=True)
-        choices = with_prior(choices, self._prior, table)
-        if not assemble(counted(choices), self._estimate.coefficients.centres).same_cases(own):
-            raise DataError("The training data has changed since the fit. Pass it as `data`.")
-        return choices
+    @property
+    def _scenarios(self) -> Scenarios:
+        return Scenarios(self._model, self._estimate.errors, self._estimate, self._columns)
 
     def _as_null(self, data: Any, tested: Sample) -> Null:
         sample = self._tested(data)
-        return null_from_fit(self._estimate, sample, tested, repr(self._reader.formula.text))
-
-
-def with_prior(choices: ChoiceData, prior: LogitFit | None, data: Any) -> ChoiceData:
-    """With an earlier fit's probabilities for these same cases as the prior."""
-    if prior is None:
-        return choices
-    sample = prior._read(data, observed=False)
-    log_prior = sample.moved_to(
-        choices.cases, choices.slots, prior._estimate.log_probabilities(sample)
-    )
-    if (np.isinf(log_prior) & (choices.filling >= 0)).any():
-        raise DataError("The prior fit rules out alternatives that are available here.")
-    return replace(choices, log_prior=log_prior)
+        return null_from_fit(self._estimate, sample, tested, repr(self._model.reader.formula.text))

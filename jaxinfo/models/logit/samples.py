@@ -1,7 +1,7 @@
 """Choice data as the padded, centred arrays that the solver takes."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -17,6 +17,7 @@ from jaxinfo.data.layouts import Slots
 from jaxinfo.data.predictions import Outcomes
 from jaxinfo.data.sampling import Sampling
 from jaxinfo.errors import DataError
+from jaxinfo.inference.leverage import Units
 from jaxinfo.models.logit.coefficients import spread_of, typical
 from jaxinfo.models.logit.gathering import gather_design
 from jaxinfo.models.resampling.binding import Binding, Population, bind
@@ -34,6 +35,7 @@ class Sample:
         generic_levels: (G,) the means of those over the base alternatives, which a design has
             lost; None for a user's arrays.
         generic_sizes: (G,) their typical absolute values, which set their rounding error.
+        origins, inherited: as in `ChoiceData`.
     """
 
     cases: pd.Index
@@ -45,6 +47,8 @@ class Sample:
     sampling: Sampling
     generic_levels: np.ndarray | None
     generic_sizes: np.ndarray
+    origins: np.ndarray
+    inherited: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.cases)
@@ -83,6 +87,23 @@ class Sample:
         """What the cases could choose, and chose."""
         chosen, kept = self.base[: len(self)], np.ones(len(self), dtype=bool)
         return Outcomes(self.cases, self.slots, self.available, chosen, self.sampling, kept)
+
+    @cached_property
+    def units(self) -> Units:
+        """The people of a panel, or else the cases."""
+        sampling = self.sampling
+        if sampling.panel is None:
+            return Units(np.arange(len(self)), sampling.relative_weights, sampling.counts)
+        return Units(sampling.panel, sampling.case_weights, np.ones(sampling.units))
+
+    def fitted_runs(self, multipliers: np.ndarray) -> Iterator[tuple[slice, Design]]:
+        """Each run of cases, with its `fitted` design in NumPy arrays and without padding."""
+        first = 0
+        for design, base in self.store.designs():
+            if (count := min(len(base), len(self) - first)) > 0:
+                fitted = design._replace(log_prior=log_probabilities(multipliers, design))
+                yield slice(first, first + count), unpad(fitted, count)
+            first += len(base)
 
     def base_means(self, size: int) -> np.ndarray:
         """(K,) the centred features' means over the base alternatives."""
@@ -128,14 +149,7 @@ class Sample:
         """Log-probabilities of these cases, (n, J), in another model's slots for the same cases."""
         if not cases.equals(self.cases):
             raise DataError("The two fits do not have the same cases. Pass the same data to both.")
-        if slots.alternatives.equals(self.slots.alternatives) and np.array_equal(
-            slots.codes, self.slots.codes
-        ):
-            return log_p
-        dense = np.where(self.slots.spread(self.available), self.slots.spread(log_p), -np.inf)
-        positions = self.slots.alternatives.get_indexer(slots.alternatives)[slots.codes]
-        known = (positions >= 0) & (slots.codes >= 0)
-        return np.where(known, np.take_along_axis(dense, positions, axis=1), -np.inf)
+        return self.slots.moved(log_p, slots, -np.inf)
 
     def same_cases(self, other: Sample) -> bool:
         """Whether two samples hold the same attributes, choices and weights."""
@@ -161,21 +175,7 @@ class Sample:
 def counted(data: ChoiceData) -> ChoiceData:
     """Without the cases of zero weight, which then take no part in any estimate or count."""
     keep = np.flatnonzero(data.sampling.mass > 0)
-    if len(keep) == len(data.cases):
-        return data
-    position = np.full(len(data.cases), -1)
-    position[keep] = np.arange(len(keep))
-    return replace(
-        data,
-        cases=data.cases[keep],
-        case_of_row=position[data.case_of_row],
-        slots=data.slots.take(keep),
-        filling=data.filling[keep],
-        individual=[column[keep] for column in data.individual],
-        log_prior=None if data.log_prior is None else data.log_prior[keep],
-        chosen=None if data.chosen is None else data.chosen[keep],
-        sampling=data.sampling.take(keep),
-    )
+    return data if len(keep) == len(data.cases) else data.take(keep)
 
 
 def base_slots(data: ChoiceData) -> np.ndarray:
@@ -197,4 +197,6 @@ def assemble(data: ChoiceData, centres: Centres) -> Sample:
         sampling=data.sampling,
         generic_levels=generic_levels,
         generic_sizes=np.array([typical(np.abs(spread_of(column))) for column in data.generic]),
+        origins=np.arange(len(base)) if data.origins is None else data.origins,
+        inherited=data.inherited,
     )

@@ -45,14 +45,14 @@ def model_table(
 def _cells(row: pd.Series, digits: int) -> tuple[str, str]:
     estimate, error = row["estimate"], row["standard_error"]
     if not error > 0:
-        return f"{estimate:.{digits}g}", "(fixed)"
+        return f"{estimate:.{digits}g}", "(fixed)" if error == 0 else "(n/a)"
     decimals = max(0, digits - 1 - int(f"{error:e}".partition("e")[2]))
     stars = "*" * sum(row["p_value"] < level for level in _STARS)
     return f"{estimate:.{decimals}f}{stars}", f"({error:.{decimals}f})"
 
 
 def _reference(fit: LogitFit) -> str:
-    return str(fit._reader.slots.labels[0]) if fit._reader.encoders[1].names else ""
+    return str(fit._model.reader.slots.labels[0]) if fit._model.reader.encoders[1].names else ""
 
 
 def _facts(fit: LogitFit) -> dict[str, str]:

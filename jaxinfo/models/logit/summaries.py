@@ -7,10 +7,8 @@ import pandas as pd
 
 from jaxinfo.data.choices import ChoiceReader
 from jaxinfo.errors import listing
-from jaxinfo.models.logit.estimates import Estimate
+from jaxinfo.models.logit.estimates import KINDS, Estimate
 from jaxinfo.report.tables import Report
-
-_ERRORS = {"hessian": "from the Hessian", "robust": "robust", "cluster": "clustered by person"}
 
 
 def logit_summary(
@@ -34,7 +32,7 @@ def logit_summary(
         facts["AIC, BIC"] = ", ".join(f"{value:,.2f}" for value in criteria)
     facts["Information index I*"] = float(estimate.information.index)
     facts["Equivalent outcomes"] = float(estimate.information.equivalent_outcomes)
-    facts["Standard errors"] = _ERRORS[kind or estimate.default_kind]
+    facts["Standard errors"] = KINDS[kind or estimate.default_kind]
     for title, names in [
         ("External moments", coefficients.names[~np.isnan(estimate.targets.external)]),
         ("Fixed", coefficients.names[~coefficients.free]),
@@ -46,4 +44,9 @@ def logit_summary(
             f"{steps:,} of the optimiser, then {int(estimate.solution.steps)} of Newton's"
         )
     model = "Minimum-discrimination" if sample.has_prior else "Maximum-entropy"
-    return Report(f"{model} logit: {reader.formula.text}", facts, table)
+    notes = []
+    if len(unknown := table.index[table["standard_error"].isna()]):
+        notes.append(
+            f"{listing(unknown)} rests on a single person or case, so nothing measures its error."
+        )
+    return Report(f"{model} logit: {reader.formula.text}", facts, table, *notes)

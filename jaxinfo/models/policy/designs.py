@@ -1,4 +1,4 @@
-"""Designs for counterfactuals, and their derivatives in a column of the user's data."""
+"""The derivatives of encoded attributes in a column of the user's data."""
 
 from collections.abc import Callable, Hashable
 from dataclasses import replace
@@ -7,32 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxinfo.core.attributes import Centres
-from jaxinfo.core.design import Design
 from jaxinfo.data.choices import ChoiceData
 from jaxinfo.errors import DataError
-from jaxinfo.models.logit.gathering import gather_design
-from jaxinfo.runtime.padding import pad
 
 _STEP = 1e-6
-
-
-def plain_design(
-    data: ChoiceData, centres: Centres, alternatives: pd.Index | None = None
-) -> tuple[Design, np.ndarray]:
-    """Padded, with its weights. Its columns are the slots, or the given alternatives.
-
-    Args:
-        alternatives: for a model with only generic attributes, the columns to lay them out in.
-    """
-    slots = data.slots
-    if alternatives is not None and (slots.packed or slots.labels != alternatives.to_list()):
-        columns = slots.alternatives.get_indexer(alternatives)
-        filling = np.where(columns >= 0, slots.spread(data.filling + 1)[:, columns], 0) - 1
-        log_prior = None if data.log_prior is None else slots.spread(data.log_prior)[:, columns]
-        data = replace(data, filling=filling, log_prior=log_prior)
-    design = gather_design(data, centres, None)[0]
-    return design, pad(data.sampling.mass, len(design.log_prior))
 
 
 def derivative(
@@ -97,4 +75,7 @@ def _differenced(
 
     parts = {"generic": by_row, "individual": by_case, "specific": by_row}
     changes: Any = {part: slopes(part, factor) for part, factor in parts.items()}
+    if above.inherited is not None:
+        by_slot = by_case[:, None] if len(by_row) == len(by_case) else by_row[above.filling]
+        changes["inherited"] = (above.inherited - below.inherited) * by_slot[..., None]
     return replace(above, **changes)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,9 @@ from jaxinfo.data.frames import Frame, as_pandas
 from jaxinfo.data.layouts import naming
 from jaxinfo.data.predictions import by_case
 from jaxinfo.data.sampling import Sampling, non_negative, sum_by
-from jaxinfo.errors import DataError, require_count, unknown_name
+from jaxinfo.errors import DataError, listing, require_count, unknown_name
+from jaxinfo.inference.leverage import Units
+from jaxinfo.models.resampling.intervals import Allowance
 from jaxinfo.runtime.padding import pad, padded_size
 from jaxinfo.runtime.resamplers import Given, Resampler, urn_for
 
@@ -53,9 +56,9 @@ class Population:
             values = values[values.index.isin(self.cases)]
         return by_case(values, self.cases, what)
 
-    def codes(self, values: Any, what: str) -> np.ndarray:
-        """Labels by case, as codes."""
-        return cells.labels(self.column(values, what), naming("case", self.cases))[0]
+    def labels(self, values: Any, what: str) -> tuple[np.ndarray, pd.Index]:
+        """Codes by case, and the labels that they stand for."""
+        return cells.labels(self.column(values, what), naming("case", self.cases))
 
     def _from_rows(self, values: np.ndarray, owners: np.ndarray, what: str) -> pd.Series:
         column = pd.Series(values, name=what)
@@ -93,9 +96,33 @@ class Binding:
 
     def unit_sums(self, terms: np.ndarray) -> np.ndarray:
         """Each padded unit's weighted sum of its cases' terms, (units, K)."""
+        return sum_by(self.units.owner, terms, self.weights, self.resampler.size)
+
+    @property
+    def units(self) -> Units:
+        """What is resampled."""
         owners = self.resampler.unit_of_case
-        owners = np.arange(len(terms)) if owners is None else owners
-        return sum_by(owners, terms, self.weights, self.resampler.size)
+        owners = np.arange(len(self.weights)) if owners is None else owners
+        return Units(owners, self.weights, self.resampler.expected)
+
+    @cached_property
+    def allowance(self) -> Allowance:
+        """How far intervals must be widened, for a statistic that behaves as a mean does."""
+        scheme, strata, units = self.resampler.scheme, self.resampler.strata, self.units
+        if isinstance(scheme, Given):
+            return Allowance(len(scheme.table) - 1, 1.0)
+        if isinstance(scheme, Runs):
+            runs = float(scheme.units / scheme.length)
+            return Allowance(runs - 1, math.sqrt(runs / (runs - 1)))
+        shares, freedom = units.shares, units.freedom_of_a_mean()
+        # Replicates vary as the uncorrected sandwich does.
+        raw = units.copies * shares * (1 - shares)
+        ratio = raw @ (1 - shares) ** (-2 * units.power) / raw.sum()
+        if strata is not None:
+            sizes, parts = (np.bincount(strata, units.copies * by) for by in (1, shares))
+            freedom = min(freedom, 1 / np.sum(parts**2 / np.maximum(sizes - 1, 1)))
+            ratio *= 1 - 1 / sizes.sum()  # Rao and Wu's scaling has made that much good
+        return Allowance(freedom, math.sqrt(ratio))
 
     @property
     def own_weights(self) -> np.ndarray:
@@ -122,10 +149,10 @@ def bind(scheme: Any, population: Population) -> Binding:
             cases = _with_replacement(population, None, None)
             return Binding("simulated choices", cases.resampler, cases.weights, parametric=True)
         case schemes.Clusters(ids):
-            return _with_replacement(population, population.codes(ids, "clusters"), None)
+            return _with_replacement(population, population.labels(ids, "clusters")[0], None)
         case schemes.Strata(ids, clusters):
-            units = panel if clusters is None else population.codes(clusters, "clusters")
-            return _with_replacement(population, units, population.codes(ids, "strata"))
+            units = panel if clusters is None else population.labels(clusters, "clusters")[0]
+            return _with_replacement(population, units, population.labels(ids, "strata"))
         case schemes.Blocks(length):
             return _moving_blocks(population, length)
         case schemes.ReplicateWeights(table, scale):
@@ -138,10 +165,10 @@ def bind(scheme: Any, population: Population) -> Binding:
 def _with_replacement(
     population: Population,
     clusters: np.ndarray | None,
-    strata: np.ndarray | None,
+    labelled_strata: tuple[np.ndarray, pd.Index] | None,
     bayesian: bool = False,
 ) -> Binding:
-    sampling = population.sampling
+    sampling, (strata, names) = population.sampling, labelled_strata or (None, pd.Index([]))
     expected, weights, size = sampling.counts, sampling.relative_weights, population.size
     if clusters is not None:
         expected, weights = np.ones(clusters.max() + 1), weights * sampling.counts
@@ -156,10 +183,15 @@ def _with_replacement(
             )
             strata = strata[np.unique(clusters, return_index=True)[1]]
     noun = "cases" if clusters is None else "clusters"
-    if expected.sum() < 2 or (strata is not None and expected.sum() == strata.max() + 1):
+    if expected.sum() < 2:
         raise DataError(f"There are too few {noun} to resample: every replicate would be the same.")
+    if strata is not None and (alone := np.bincount(strata, expected) < 2).any():
+        raise DataError(
+            f"The stratum {listing(names[alone].to_list())} has too few {noun} to resample: one "
+            "shows no variation. Merge it with a similar stratum."
+        )
     description = f"{int(expected.sum()):,} {noun}"
-    scheme: Any = urn_for(expected, strata)
+    scheme: Any = urn_for(expected, strata, size)
     if bayesian:
         shapes = None if (expected == 1).all() else np.maximum(pad(expected, size), 1e-300)
         scheme = Dirichlet(np.int32(len(expected)), shapes)

@@ -4,8 +4,9 @@ A replicate with no value counts against both limits, and an infinite one agains
 so failures can only widen an interval.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -14,13 +15,28 @@ from scipy import special
 _MARGIN = 1.03
 
 
+class Allowance(NamedTuple):
+    """What few or unequal units call for.
+
+    Attributes:
+        freedom: Student's degrees, for all the statistics or for each.
+        stretch: the true standard error over the replicates'.
+    """
+
+    freedom: np.ndarray | float
+    stretch: float
+
+    def widening(self, tail: float) -> np.ndarray:
+        """The factor by which the distance of a normal limit grows."""
+        return self.stretch * special.stdtrit(self.freedom, tail) / special.ndtri(tail)
+
+
 @dataclass(frozen=True)
 class Draws:
     """Replicates, (R, S), with what intervals need to know about them.
 
     Attributes:
         estimates: (S,) the statistics of the sample itself.
-        units: the number of independent units resampled.
         inflation: a statistic's variance over that of its replicates; None if they are a true
             bootstrap sample.
         acceleration: (S,) BCa's constant, when that method is in use.
@@ -28,7 +44,7 @@ class Draws:
 
     values: np.ndarray
     estimates: np.ndarray
-    units: float
+    allowance: Allowance
     inflation: float | None = None
     acceleration: np.ndarray | None = None
 
@@ -36,7 +52,9 @@ class Draws:
         """Some of the statistics."""
         acceleration = None if self.acceleration is None else self.acceleration[columns]
         values, estimates = self.values[:, columns], self.estimates[columns]
-        return replace(self, values=values, estimates=estimates, acceleration=acceleration)
+        freedom = np.broadcast_to(self.allowance.freedom, self.estimates.shape)[columns]
+        allowance = self.allowance._replace(freedom=freedom)
+        return Draws(values, estimates, allowance, self.inflation, acceleration)
 
     @cached_property
     def _deviations(self) -> np.ma.MaskedArray:
@@ -75,11 +93,6 @@ class Draws:
         return tail - np.array(
             [np.mean(~(self.values > -np.inf), 0), np.mean(~(self.values < np.inf), 0)]
         )
-
-    def widened_tail(self, tail: float) -> float:
-        """A smaller tail that allows for few units, as Student's t does."""
-        stretch = np.sqrt(self.units / (self.units - 1))
-        return float(special.ndtr(stretch * special.stdtrit(self.units - 1, tail)))
 
 
 def limits(draws: Draws, method: str, level: float) -> np.ndarray:
@@ -138,7 +151,10 @@ def _bca(draws: Draws, tail: float) -> np.ndarray:
 
 
 def _widened(draws: Draws, tail: float) -> np.ndarray:
-    return _mid_percentile(draws, draws.widened_tail(tail))
+    """The limits move apart, since a smaller tail could lie beyond every replicate."""
+    limits = _mid_percentile(draws, tail)
+    middle = np.clip(draws.estimates + draws.bias, *limits)
+    return middle + (limits - middle) * draws.allowance.widening(tail)
 
 
 def _shifted(draws: Draws, tail: float) -> np.ndarray:
@@ -169,7 +185,9 @@ def _noncentral(draws: Draws, tail: float) -> np.ndarray:
     freedom, observed = bias / scale, estimate / scale
     # The replicates' variance runs low by about the share of the uncertainty that is overfitted.
     stretch = _MARGIN * (1 + bias / np.maximum(1 - estimate, 0.3))
-    tails = draws.tails(special.ndtr(special.ndtri(draws.widened_tail(tail)) * stretch))
+    tails = draws.tails(
+        special.ndtr(special.ndtri(tail) * draws.allowance.widening(tail) * stretch)
+    )
     found = scale * np.array(
         [_noncentrality(observed, freedom, p) for p in (1 - tails[0], tails[1])]
     )

@@ -1,6 +1,5 @@
 """A bootstrap's replicates, and the intervals that follow from them."""
 
-import copy
 from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cached_property
@@ -87,6 +86,7 @@ class Bootstrap(Summarised):
     seed: int
     _values: np.ndarray
     _codes: np.ndarray
+    _freedom: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self._codes)
@@ -196,7 +196,7 @@ class Bootstrap(Summarised):
     @in_float64
     def _require_same_statistics(self) -> None:
         """A user's function may read variables that have changed since."""
-        now = [value for _, value, _ in copy.replace(self._source).statistics]  # type: ignore[type-var]
+        now = [value for _, value, _ in replace(self._source).statistics]  # type: ignore[type-var]
         before = self._statistics["estimate"].to_numpy(dtype=float)
         if len(now) != len(before) or not np.allclose(now, before, rtol=1e-9, atol=0):
             raise DataError(
@@ -220,8 +220,10 @@ class Bootstrap(Summarised):
             raise DataError(f"Rescaled replicate weights have no {method} interval; use 'normal'.")
         estimates = self._statistics["estimate"].to_numpy(dtype=float)
         acceleration = self._acceleration if method == "bca" else None
-        units = binding.resampler.independent_units
-        return Draws(self._values, estimates, units, binding.inflation, acceleration)
+        allowance = binding.allowance
+        if self._freedom is not None:
+            allowance = allowance._replace(freedom=self._freedom)
+        return Draws(self._values, estimates, allowance, binding.inflation, acceleration)
 
     def _limits(self, draws: Draws, level: float, method: str | None) -> np.ndarray:
         require_level(level)
@@ -258,9 +260,17 @@ class Bootstrap(Summarised):
 
 
 def run_bootstrap(
-    source: Source, replicates: int | None, seed: int, progress: bool | None
+    source: Source,
+    replicates: int | None,
+    seed: int,
+    progress: bool | None,
+    freedom: np.ndarray | None = None,
 ) -> Bootstrap:
-    """Run the first replicates of a source: by default 2,000, or all that its scheme has."""
+    """Run the first replicates of a source: by default 2,000, or all that its scheme has.
+
+    Args:
+        freedom: each statistic's degrees of freedom, if they are not all those of a mean.
+    """
     seed = require_count(seed, "seed", least=0)
     if replicates is None:
         replicates = source.binding.limit or 2000
@@ -270,7 +280,7 @@ def run_bootstrap(
             f"There are {source.binding.limit:,} sets of replicate weights, not {replicates:,}."
         )
     require_distinct(name for name, _, _ in source.statistics)
-    return _announced(Bootstrap(source, seed, *_run(source, seed, wanted, progress)))
+    return _announced(Bootstrap(source, seed, *_run(source, seed, wanted, progress), freedom))
 
 
 @in_float64
