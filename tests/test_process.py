@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 from threadpoolctl import threadpool_info, threadpool_limits
@@ -169,3 +170,9 @@ def test_slurms_limits_are_respected(monkeypatch):
     monkeypatch.setenv("SLURM_CPUS_PER_TASK", "1")
     monkeypatch.setenv("SLURM_MEM_PER_NODE", "500")
     assert memory.cores.__wrapped__() == 1 and memory.free_memory() < 500 * 2**20
+
+
+def test_series_are_paired_by_index():
+    x = pd.Series(VALUES)
+    found = ji.bootstrap(lambda pair, w: w @ (pair[0] * pair[1]), (x, x[::-1]), 64)
+    assert found.intervals()["estimate"].item() == VALUES @ VALUES

@@ -88,18 +88,17 @@ def fit_density(formula: Formula, interval: Interval, moments: Moments, prior: A
         raise DataError("Over an interval, `prior` must be a function that gives a density.")
     context, failure = caller_context(formula), None
 
-    def encode(nodes: np.ndarray) -> tuple[Encoder, list[np.ndarray]]:
-        rows = _rows(interval.name, nodes)
-        return fit_encoder(formula.parts[0], rows, context, constant=False, every_level=True)
-
     first_window = next(_windows(interval, math.nan, 1.0))
-    encoder, columns = encode(np.asarray(tanh_sinh(*first_window, _NODES)[0]))
+    rows = _rows(interval.name, np.asarray(tanh_sinh(*first_window, _NODES)[0]))
+    encoder, columns = fit_encoder(
+        formula.parts[0], rows, context, constant=False, every_level=True
+    )
     targets = pd.Series(read_moments(moments, encoder, columns), encoder.names)
     scale = min(1.0, *np.abs(targets[targets != 0].dropna()), 1.0)
     for window in _windows(interval, targets.get(interval.name, math.nan), scale):
         nodes, log_weights = map(np.asarray, tanh_sinh(*window, _NODES))
         log_prior = _log_prior(prior, nodes)
-        encoder, columns = encode(nodes)
+        columns = encoder.encode(_rows(interval.name, nodes))
         try:
             solved = solve_distribution(
                 encoder, columns, targets.to_numpy(), log_weights + log_prior

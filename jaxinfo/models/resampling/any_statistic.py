@@ -20,6 +20,7 @@ from jaxinfo.data.layouts import naming
 from jaxinfo.data.predictions import by_case
 from jaxinfo.data.sampling import read_sampling
 from jaxinfo.errors import DataError, listing
+from jaxinfo.measures.labels import paired_by_index
 from jaxinfo.models.resampling.binding import Binding, Population, bind
 from jaxinfo.models.resampling.results import Bootstrap, Kind, run_bootstrap
 from jaxinfo.models.resampling.statistics import Flattened, unit_derivatives
@@ -61,6 +62,9 @@ def bootstrap(
         raise DataError("The first argument must be a function of (data, weights).")
     if scheme == "parametric":
         raise DataError("A parametric bootstrap needs a model: use a fit's own bootstrap.")
+    if isinstance(data, tuple | dict):
+        parts, structure = jax.tree.flatten(data, is_leaf=_is_column)
+        data = jax.tree.unflatten(structure, paired_by_index(*parts))
     arrays, cases, column = _read(data)
     counts = None
     if frequencies is not None:
@@ -111,7 +115,7 @@ class _StatisticSource:
         flat = Flattened(self.statistic, jnp if self.traceable else np)
         data = jax.device_put(self.data) if self.traceable else self.data
         names, values = flat.named(data, self._by_case(self.binding.own_weights))
-        return [(name, value, Kind.PLAIN) for name, value in zip(names, values, strict=True)]
+        return [(name, value, Kind.STATISTIC) for name, value in zip(names, values, strict=True)]
 
     def run(self, seed: int, wanted: range, progress: bool | None) -> tuple[np.ndarray, np.ndarray]:
         resampler, weights = self.binding.resampler, self.binding.weights
@@ -162,13 +166,14 @@ def _read(data: Any) -> tuple[Any, pd.Index, Callable[[Hashable], Any]]:
         columns = ((name, frame.column(name)) for name in frame.names)
         arrays = {n: _as_array(c) for n, c in columns if pd.api.types.is_numeric_dtype(c)}
         return arrays, frame.index, frame.values
-    arrays = jax.tree.map(
-        _as_array, data, is_leaf=lambda part: isinstance(part, list) and not np.ndim(part[:1]) > 1
-    )
+    arrays = jax.tree.map(_as_array, data, is_leaf=_is_column)
     lengths = {array.shape[:1] for array in jax.tree.leaves(arrays)}
     if len(lengths) != 1 or () in lengths:
         raise DataError("Every array of the data must have the same number of rows.")
-    cases = data.index if isinstance(data, pd.Series) else pd.RangeIndex(lengths.pop()[0])
+    indexes = (
+        part.index for part in jax.tree.leaves(data, _is_column) if isinstance(part, pd.Series)
+    )
+    cases = next(indexes, pd.RangeIndex(lengths.pop()[0]))
 
     def column(name: Hashable) -> Any:
         if not isinstance(data, Mapping) or name not in data:
@@ -182,6 +187,10 @@ def _read(data: Any) -> tuple[Any, pd.Index, Callable[[Hashable], Any]]:
             column,
         )
     return arrays, cases, column
+
+
+def _is_column(part: object) -> bool:
+    return isinstance(part, list) and not np.ndim(part[:1]) > 1
 
 
 def _as_array(values: Any) -> np.ndarray:

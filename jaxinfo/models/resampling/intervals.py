@@ -13,6 +13,8 @@ from scipy import special
 
 # The noncentral limits are this much wider, for the error in their estimated scale.
 _MARGIN = 1.03
+# In standard errors. A bias this small costs under half a point of coverage.
+_SLIGHT_BIAS = 0.2
 
 
 class Allowance(NamedTuple):
@@ -152,9 +154,17 @@ def _bca(draws: Draws, tail: float) -> np.ndarray:
 
 def _widened(draws: Draws, tail: float) -> np.ndarray:
     """The limits move apart, since a smaller tail could lie beyond every replicate."""
-    limits = _mid_percentile(draws, tail)
+    count = len(draws.values)
+    # R replicates cut the line into R + 1 equally likely parts.
+    limits = _mid_percentile(draws, max(0, (count + 1) * tail - 1) / (count - 1))
     middle = np.clip(draws.estimates + draws.bias, *limits)
     return middle + (limits - middle) * draws.allowance.widening(tail)
+
+
+def _recentred(draws: Draws, tail: float) -> np.ndarray:
+    """Resampling may bias a statistic, as ties do an entropy. A small bias is left, as noise."""
+    slight = _SLIGHT_BIAS * draws.standard_error
+    return _widened(draws, tail) - (draws.bias - np.clip(draws.bias, -slight, slight))
 
 
 def _shifted(draws: Draws, tail: float) -> np.ndarray:
@@ -217,6 +227,7 @@ METHODS = {
     "normal": _normal,
     "bca": _bca,
     "widened": _widened,
+    "recentred": _recentred,
     "shifted": _shifted,
     "deflated": _deflated,
     "noncentral": _noncentral,

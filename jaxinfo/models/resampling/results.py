@@ -35,6 +35,7 @@ class Kind(Enum):
 
     PLAIN = ("widened", -np.inf, np.inf)
     COEFFICIENT = ("deflated", -np.inf, np.inf)
+    STATISTIC = ("recentred", -np.inf, np.inf)
     FIXED = ("percentile", -np.inf, np.inf)
     PROPORTION = ("widened", 0.0, 1.0)
     DIVERGENCE = ("noncentral", 0.0, np.inf)
@@ -132,8 +133,8 @@ class Bootstrap(Summarised):
 
         Args:
             method: ``"percentile"``, ``"basic"``, ``"normal"``, ``"bca"``, ``"widened"``,
-                ``"shifted"``, ``"deflated"`` or ``"noncentral"``. By default each statistic gets
-                the one that covers best for its kind; `methods` lists them.
+                ``"recentred"``, ``"shifted"``, ``"deflated"`` or ``"noncentral"``. By default each
+                statistic gets the one that covers best for its kind; `methods` lists them.
         """
         draws = self._draws(method)
         lower, upper = self._limits(draws, level, method)
