@@ -24,6 +24,7 @@ lazy from jaxinfo.models.maxent.densities import Interval
 lazy from jaxinfo.models.maxent.fits import fit_maxent
 lazy from jaxinfo.models.relr.fits import fit_relr
 lazy from jaxinfo.models.resampling.any_statistic import bootstrap
+lazy from jaxinfo.models.storage import load
 lazy from jaxinfo.report.exports import export_table
 
 __version__ = "0.3.0"
@@ -48,6 +49,7 @@ __all__ = [
     "fit_relr",
     "information_ladder",
     "information_test",
+    "load",
     "measures",
     "model_table",
     "parquet_array",

@@ -14,7 +14,8 @@ import numpy as np
 import pandas as pd
 lazy from matplotlib.figure import Figure
 
-from jaxinfo.report.exports import export_table, write_whole
+from jaxinfo.data.stored_files import write_whole
+from jaxinfo.report.exports import export_table
 from jaxinfo.report.tables import Report
 
 _STYLE = """

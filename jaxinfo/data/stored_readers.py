@@ -20,12 +20,18 @@ from jaxinfo.data.factors import Field, FittedFactor, whole_column_error
 from jaxinfo.data.formulas import Formula, Part, has_owner
 from jaxinfo.data.layouts import Slots
 from jaxinfo.data.stored_code import forbidden_in, is_listed, library_functions, possible_columns
-from jaxinfo.data.stored_values import Json, label_from_json, label_to_json, reading_stored, typed
+from jaxinfo.data.stored_values import (
+    Json,
+    Stored,
+    label_from_json,
+    label_to_json,
+    reading_stored,
+    typed,
+)
 from jaxinfo.data.variables import Reading
 from jaxinfo.errors import DataError, listing
 
 type Functions = Mapping[str, Callable[..., object]]
-type Stored = Mapping[str, Any]
 
 _PARTS = ("generic", "individual", "specific")
 _KINDS = frozendict(column="lookup", code="python", number="literal")

@@ -1,4 +1,4 @@
-"""Labels and constants as plain JSON, from which they come back with their types.
+"""Labels, constants and arrays as plain JSON, from which they come back with their types.
 
 None, booleans, integers, finite floats, text and lists stand for themselves. Anything else is an
 object with a ``type``, such as ``{"type": "date", "value": "2020-01-31"}``.
@@ -15,10 +15,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from jaxinfo.errors import DataError
 
 type Json = bool | int | float | str | list[Json] | dict[str, Json] | None
+type Stored = Mapping[str, Any]  # an object from a file, whose entries are not yet checked
 
 _FROM_TEXT: Mapping[str, Callable[[str], object]] = frozendict(
     float=float,
@@ -29,6 +31,7 @@ _FROM_TEXT: Mapping[str, Callable[[str], object]] = frozendict(
     bytes=bytes.fromhex,
 )
 _COLLECTIONS = frozendict(tuple=tuple, set=frozenset)
+_NOT_FINITE = ("nan", "inf", "-inf")
 
 
 @contextlib.contextmanager
@@ -57,6 +60,28 @@ def typed[T](value: object, kind: type[T]) -> T:
     if type(value) is not kind:
         raise TypeError(f"expected {kind.__name__}, not {value!r:.40}")
     return value
+
+
+def array_to_json(values: ArrayLike) -> Json:
+    """Floats as nested lists, with "nan", "inf" and "-inf" for what JSON has no number for."""
+    floats = np.asarray(values, np.float64)
+    cells, special = floats.astype(object), ~np.isfinite(floats)
+    cells[special] = [str(value) for value in floats[special].tolist()]
+    return cells.tolist()
+
+
+def array_from_json(stored: object, shape: tuple[int, ...]) -> np.ndarray:
+    """The exact inverse of `array_to_json`, as float64. Any other shape or type is a DataError."""
+    with reading_stored():
+        cells = [stored]
+        for length in shape:
+            if any(len(typed(row, list)) != length for row in cells):
+                raise ValueError(f"an array does not have the shape {shape}")
+            cells = [cell for row in cells for cell in typed(row, list)]
+        for cell in cells:
+            if type(cell) not in (float, int) and cell not in _NOT_FINITE:
+                raise TypeError(f"expected a number, not {cell!r:.40}")
+        return np.array(cells, object).astype(np.float64).reshape(shape)
 
 
 def label_to_json(label: object) -> Json:

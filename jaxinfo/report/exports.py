@@ -3,7 +3,6 @@
 import io
 import os
 import re
-import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import Any
 
 import pandas as pd
 
+from jaxinfo.data.stored_files import write_whole
 from jaxinfo.errors import DataError
 from jaxinfo.report.tables import Report, Summarised, label
 
@@ -100,24 +100,6 @@ def _write_workbook(table: pd.DataFrame, indexed: bool, content: io.BytesIO) -> 
         if cell.data_type in ("f", "e"):
             cell.data_type = "s"
     book.close()
-
-
-def write_whole(path: str | os.PathLike, content: bytes) -> None:
-    """Write beside the file and then rename, so that a failure leaves what was there."""
-    target = Path(path).resolve()
-    partial = target.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        with partial.open("xb") as file:
-            if target.exists():
-                partial.chmod(target.stat().st_mode)
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(target)
-    except OSError as error:
-        raise DataError(f"Cannot write {path}: {error.strerror}.") from None
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def _with_text_mapped(table: pd.DataFrame, change: Callable[[object], object]) -> pd.DataFrame:

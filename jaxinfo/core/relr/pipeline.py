@@ -150,13 +150,6 @@ def _problem(
     return problem, training / dependence.design_effects(typical)
 
 
-@compiled()
-def model_scores(model: Model, chosen: tuple[Scaling, Screened] | None, inputs: Inputs) -> Array:
-    """x·β for new inputs."""
-    standard = (*_features(inputs, chosen)[:2], model.centres, model.inverse_scales)
-    return RelrProblem(*standard, None, None, None, None, None).scores(model.coefficients)
-
-
 @compiled(static=["recipe", "dense"])
 def fit_features(
     cases: Cases,

@@ -1,9 +1,9 @@
-"""`fit_relr`: checking its options, and reading its data."""
+"""`fit_relr`: checking its options, reading its data, and turning what was trained into a model."""
 
 from collections.abc import Hashable, Sequence
-from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from jaxinfo.backend.precision import in_float64
 from jaxinfo.core.relr.features import MAX_DEGREE
@@ -13,7 +13,9 @@ from jaxinfo.data.frames import Frame
 from jaxinfo.data.inputs import Orders, learn_variables, read_classes
 from jaxinfo.data.sampling import Sampling
 from jaxinfo.errors import DataError, EstimationError, listing, require_count, unknown_name
-from jaxinfo.models.relr.results import RelrFit, RelrRoles
+from jaxinfo.models.relr.model import Features, InputScales, RelrModel, RelrRoles, SelectionPath
+from jaxinfo.models.relr.replicates import RelrSample
+from jaxinfo.models.relr.results import RelrFit
 from jaxinfo.models.relr.training import Trainer
 from jaxinfo.models.relr.transforms import Transform
 from jaxinfo.runtime.padding import pad, padded_size
@@ -25,14 +27,14 @@ _UNSELECTED = 2000
 
 @in_float64
 def fit_relr(
-    data: Any,
+    data: object,
     *,
     outcome: Hashable,
     features: Sequence[Hashable] | None = None,
     degree: int = 4,
     interactions: bool = True,
     selection: str | None = "averaged",
-    ordered: Sequence[Any] | bool | None = None,
+    ordered: Sequence[Hashable] | bool | None = None,
     categorical: Sequence[Hashable] = (),
     ordinal: Orders = (),
     max_features: int | None = None,
@@ -91,7 +93,7 @@ def fit_relr(
     variables = learn_variables(frame, names, _listed(categorical), _listed(ordinal))
     transform, inputs = Transform.learn(variables, frame, rows, degree)
     size = len(inputs.values)
-    offsets = np.zeros(len(frame)) if prior is None else prior._logits(frame)
+    offsets = np.zeros(len(frame)) if prior is None else prior._model.logits(frame)
     counted = sampling.take(np.flatnonzero(sampling.mass))
     cases = Cases(
         inputs, pad(codes[rows], size, np.int32), pad(offsets[rows], size), _units(counted, size)
@@ -101,12 +103,80 @@ def fit_relr(
         most = require_count(max_features, "max_features")
     elif degree == 1 and not (interactions or selection or transform.levels):
         most = None
-    options = (degree, bool(interactions), most, selection, bool(balance))
-    trainer = Trainer(cases, Recipe(len(classes), transform.levels, *options))
+    recipe = Recipe(
+        classes=len(classes),
+        levels=transform.levels,
+        degree=degree,
+        pairs=bool(interactions),
+        most=most,
+        selection=selection,
+        balance=bool(balance),
+    )
+    trainer = Trainer(cases, recipe)
     trained = trainer(pad(counted.case_weights, size))
     if trained.model.status:
         raise EstimationError("RELR did not converge. Look for extreme weights, or lower `degree`.")
-    return RelrFit(classes, roles, frame.snapshot(), transform, trainer, trained, prior)
+    sample = RelrSample(frame.snapshot(), sampling, transform, trainer, trained)
+    model = RelrModel(
+        classes=classes,
+        roles=roles,
+        reader=transform.reader,
+        scales=_input_scales(sample),
+        features=_features(sample),
+        thresholds=trained.model.thresholds,
+        selection=selection,
+        path=_selection_path(sample),
+        cases=int(sampling.counts.sum()),
+        observation_log_likelihood=float(trained.model.observation_log_likelihood),
+        prior=None if prior is None else prior._model,
+    )
+    return RelrFit(model, sample)
+
+
+def _input_scales(sample: RelrSample) -> InputScales:
+    """The transform and the training's standardisation, as one scaling of the raw inputs."""
+    origins, units = sample.transform.origins, sample.transform.units
+    count = len(origins)
+    if sample.trained.chosen is None:
+        return InputScales({}, origins, np.zeros(count), units)
+    ranks, centres, inverse_scales = sample.trained.chosen[0]
+    deviations = units / np.where(inverse_scales > 0, inverse_scales, np.inf)[:count]
+    return InputScales(dict(enumerate(ranks)), origins, units * centres[:count], deviations)
+
+
+def _features(sample: RelrSample) -> Features:
+    """The model's own features, without those that were dropped or are padding."""
+    model, kept = sample.trained.model, sample.kept
+    ids, effects = sample.trained.ids[kept], model.effects[kept]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        expected_errors = np.abs(effects).sum() / (np.abs(model.effects).sum() or 1) / effects
+    averaged = sample.trainer.recipe.selection == "averaged"
+    return Features(
+        names=pd.Index(sample.transform.feature_names(ids), dtype=str),
+        factors=sample.transform.feature_factors(ids),
+        means=model.centres[kept],
+        deviations=1 / model.inverse_scales[kept],
+        coefficients=model.coefficients[kept],
+        t=model.t[kept],
+        expected_errors=expected_errors,
+        error_logits=None if averaged else model.path.parameters.errors[model.best, kept],
+        selected=model.path.active[model.best, kept],
+    )
+
+
+def _selection_path(sample: RelrSample) -> SelectionPath:
+    """The steps that were taken, without the spare ones."""
+    model = sample.trained.model
+    path, taken, screened = model.path, slice(model.steps), model.path.active[0]
+    return SelectionPath(
+        names=sample.transform.feature_names(sample.trained.ids[screened]),
+        coefficients=path.coefficients[taken, screened],
+        sizes=path.active[taken].sum(axis=1),
+        observation_log_likelihoods=path.observation_log_likelihood[taken],
+        error_log_likelihoods=path.error_log_likelihood[taken],
+        stabilised=path.stabilised[taken],
+        best=int(model.best),
+    )
 
 
 def _units(sampling: Sampling, size: int) -> Units | None:
@@ -119,11 +189,13 @@ def _units(sampling: Sampling, size: int) -> Units | None:
     return Units(relative_weights, pad(sampling.panel, size, np.int32), totals)
 
 
-def _listed(names: Any) -> Any:
+def _listed[Names](names: Names) -> Names | list[Hashable]:
     return [names] if isinstance(names, str) else names
 
 
-def _feature_columns(features: Any, frame: Frame, roles: RelrRoles) -> list[Hashable]:
+def _feature_columns(
+    features: Sequence[Hashable] | None, frame: Frame, roles: RelrRoles
+) -> list[Hashable]:
     if features is None:
         features = [name for name in frame.names if name not in roles]
     names = list(dict.fromkeys(_listed(features)))

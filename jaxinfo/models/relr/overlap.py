@@ -1,5 +1,6 @@
 """Whether data that is offered as a hold-out sample holds some of RELR's training cases."""
 
+import hashlib
 from typing import NamedTuple
 
 import numpy as np
@@ -9,32 +10,45 @@ import pandas as pd
 _FEWEST_COPIES = 10
 
 
-class Fingerprints(NamedTuple):
-    """By case: its label, and hashes of its inputs without and with its outcome."""
+class CaseRows(NamedTuple):
+    """Cases to compare: their labels, and a row for each of its inputs and then its outcome."""
 
     labels: pd.Index
-    inputs: pd.Index
-    whole: np.ndarray
+    rows: np.ndarray
 
     @classmethod
-    def of(cls, labels: pd.Index, inputs: np.ndarray, outcomes: np.ndarray) -> Fingerprints:
-        """From inputs, (cases, P), and the outcome's codes."""
-        keys = pd.util.hash_array(np.arange(1, inputs.shape[1] + 1)) | np.uint64(1)
-        hashes = pd.util.hash_array(inputs.ravel()).reshape(inputs.shape) @ keys
-        return cls(labels, pd.Index(hashes), hashes + outcomes.astype(np.uint64))
+    def of(cls, labels: pd.Index, inputs: np.ndarray, outcomes: np.ndarray) -> CaseRows:
+        """From inputs, (cases, P) with NaN where missing, and the outcome's codes."""
+        # Equal values must have equal bytes, which NaN and −0.0 need not.
+        rows = np.column_stack([np.where(np.isnan(inputs), np.inf, inputs + 0.0), outcomes])
+        return cls(labels, np.ascontiguousarray(rows, "<f8"))
 
-    def overlaps(self, other: Fingerprints) -> bool:
+    def digest(self) -> str:
+        """One SHA-256 of all the rows, whatever their order. Saved models depend on its recipe."""
+        as_bytes = self.rows.view(f"V{self.rows[0].nbytes}").ravel()
+        return hashlib.sha256(np.sort(as_bytes).data).hexdigest()
+
+    def overlaps(self, other: CaseRows) -> bool:
         """Whether the cases that have the same label, or the same inputs, are the same cases."""
+        (inputs, whole), (other_inputs, other_whole) = self._hashes(), other._hashes()
+
+        def copies(keys: pd.Index, other_keys: pd.Index) -> int:
+            """How many keys are shared; zero if they do not identify cases, or if any differs."""
+            if not (keys.is_unique and other_keys.is_unique):
+                return 0
+            rows = keys.get_indexer(other_keys)
+            agree = whole[rows[rows >= 0]] == other_whole[rows >= 0]
+            return len(agree) if agree.all() else 0
+
         return (
-            np.array_equal(np.sort(self.whole), np.sort(other.whole))
-            or self._copies(other, self.labels, other.labels) > 0
-            or self._copies(other, self.inputs, other.inputs) >= _FEWEST_COPIES
+            np.array_equal(np.sort(whole), np.sort(other_whole))
+            or copies(self.labels, other.labels) > 0
+            or copies(inputs, other_inputs) >= _FEWEST_COPIES
         )
 
-    def _copies(self, other: Fingerprints, own_keys: pd.Index, other_keys: pd.Index) -> int:
-        """How many keys are shared; zero if they do not identify cases, or if any case differs."""
-        if not (own_keys.is_unique and other_keys.is_unique):
-            return 0
-        rows = own_keys.get_indexer(other_keys)
-        agree = self.whole[rows[rows >= 0]] == other.whole[rows >= 0]
-        return len(agree) if agree.all() else 0
+    def _hashes(self) -> tuple[pd.Index, np.ndarray]:
+        """A hash of each case's inputs, and one of its inputs and outcome."""
+        cells = pd.util.hash_array(self.rows.ravel()).reshape(self.rows.shape)
+        keys = pd.util.hash_array(np.arange(1, cells.shape[1])) | np.uint64(1)
+        inputs = cells[:, :-1] @ keys
+        return pd.Index(inputs), inputs + cells[:, -1]

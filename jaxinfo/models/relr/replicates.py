@@ -2,20 +2,49 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cached_property
 
 import jax
 import numpy as np
 import pandas as pd
 
 from jaxinfo.core.relr.pipeline import neighbourhood
+from jaxinfo.data.frames import Frame
+from jaxinfo.data.sampling import Sampling
 from jaxinfo.errors import DataError
 from jaxinfo.models.relr.training import Trained, Trainer
-from jaxinfo.models.resampling.binding import Binding
+from jaxinfo.models.relr.transforms import Transform
+from jaxinfo.models.resampling.binding import Binding, Population
 from jaxinfo.models.resampling.results import Bootstrap, Kind
 from jaxinfo.runtime.chunks import OnEachDevice, plan_chunks, run_chunks
 
 _MOST_WHITENED = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class RelrSample:
+    """A fit's training data, and the state that its replicates start from."""
+
+    frame: Frame
+    sampling: Sampling
+    transform: Transform
+    trainer: Trainer
+    trained: Trained
+
+    @cached_property
+    def kept(self) -> np.ndarray:
+        """The places in `trained` of the model's features, in the order of the inputs."""
+        model = self.trained.model
+        step = 0 if self.trainer.recipe.selection == "averaged" else model.best
+        places = np.flatnonzero(model.path.active[step])
+        return places[np.argsort(self.trained.ids[places])]
+
+    def population(self) -> Population:
+        """The rows that have weight, which are those that are resampled."""
+        counted = self.sampling.mass > 0
+        cases = (self.frame.index[counted], self.sampling.take(np.flatnonzero(counted)))
+        case_of_row = np.where(counted, counted.cumsum() - 1, -1)
+        return Population(*cases, len(self.trainer.cases.outcomes), case_of_row, self.frame.values)
 
 
 @dataclass(frozen=True)
@@ -37,7 +66,7 @@ class RelrSource:
     selected: dict[int, np.ndarray] = field(default_factory=dict)
 
     def run(self, seed: int, wanted: range, progress: bool | None) -> tuple[np.ndarray, np.ndarray]:
-        """See `Source`."""
+        """The statistics and the status of each wanted replicate."""
         trainer, recipe = self.trainer, self.trainer.recipe
         cases, inputs = trainer.cases.inputs.values.shape
         lane_bytes, lanes, warm = 80 * (cases * recipe.classes + inputs), 64, {}
@@ -58,14 +87,14 @@ class RelrSource:
             counts = np.asarray(self.binding.resampler.weights(seed, first, plan.lanes))
             weights, trainer = self.binding.case_weights(counts, cases), Trainer(shared(), recipe)
             if plan.lanes == 1:
-                found = jax.tree.map(lambda a: a[None], trainer(weights[0]))
+                refits = jax.tree.map(lambda a: a[None], trainer(weights[0]))
             else:
-                found = jax.tree.map(np.array, trainer(weights, **warm))
-                for lane in np.flatnonzero(found.model.status) if warm else ():
+                refits = jax.tree.map(np.array, trainer(weights, **warm))
+                for lane in np.flatnonzero(refits.model.status) if warm else ():
                     exact = jax.tree.leaves(trainer(weights[lane]))
-                    for rows, row in zip(jax.tree.leaves(found), exact, strict=True):
+                    for rows, row in zip(jax.tree.leaves(refits), exact, strict=True):
                         rows[lane] = row
-            model, ids = found.model, found.ids
+            model, ids = refits.model, refits.ids
             coefficients = np.zeros((plan.lanes, len(self.ids)))
             places = pd.Index(self.ids).get_indexer(ids.ravel()).reshape(ids.shape)
             coefficients[np.nonzero(places >= 0)[0], places[places >= 0]] = model.coefficients[
@@ -82,7 +111,7 @@ class RelrSource:
         return run_chunks(compute, wanted, plan, progress, partial=True)
 
     def influence(self) -> np.ndarray:
-        """Selection has no derivative."""
+        """Raise, since selection has no derivative."""
         raise DataError("RELR has no BCa interval. Use the default method.")
 
 
@@ -93,9 +122,12 @@ class RelrBootstrap(Bootstrap):
     @property
     def selection_frequencies(self) -> pd.Series:
         """The share of replicates that selected each feature, whether or not the sample did."""
-        source: Any = self._source
-        chosen = [source.selected.get(replicate, []) for replicate in range(len(self))]
+        source = self._source
+        assert isinstance(source, RelrSource)
+        chosen = [
+            ids for replicate, ids in source.selected.items() if replicate in range(len(self))
+        ]
         ids, counts = np.unique(np.concatenate([source.ids, *chosen]), return_counts=True)
         shares = (counts - np.isin(ids, source.ids)) / len(self)
-        found = pd.Series(shares, source.names_of(ids.astype(int)), name="selection_frequency")
-        return found.sort_values(ascending=False, kind="stable")
+        by_name = pd.Series(shares, source.names_of(ids.astype(int)), name="selection_frequency")
+        return by_name.sort_values(ascending=False, kind="stable")
