@@ -1,64 +1,43 @@
 """Run the calibration study, and print its tables or write them to the manual."""
 
-import itertools
-import json
+import time
 from typing import Annotated
 
+import pandas as pd
 import typer
 
-from benchmarks.calibration.populations import Population
-from benchmarks.calibration.trials import STUDIES, rates
+from benchmarks.calibration import other_trials
+from benchmarks.calibration.designs import DESIGNS
+from benchmarks.calibration.summaries import misses, summary
+from benchmarks.calibration.trials import GROUPS, simulate
 from benchmarks.publishing import RESULTS, write_table
 
-
-def _cells(cases: list[int], sizes: list[int], indices: list[float], *samplings: str) -> list:
-    grid = itertools.product(samplings, cases, sizes, indices)
-    return [Population(n, size, index, sampling) for sampling, n, size, index in grid]
-
-
-CELLS = {
-    "coverage": [
-        *_cells([200], [3, 20], [0, 0.01, 0.04, 0.4], "simple", "panel"),
-        *_cells([1000], [8], [0, 0.04, 0.2], "simple", "panel"),
-        *_cells([5000], [3], [0.04], "simple", "panel"),
-        *_cells([5000], [20], [0, 0.4], "simple", "panel"),
-    ],
-    "importance": [
-        *_cells([200], [3], [0.04, 0.4], "simple", "panel"),
-        *_cells([1000], [3], [0.2], "simple", "panel"),
-    ],
-    "size": [
-        *_cells([200], [3, 20], [0.2], "simple", "weights", "panel"),
-        *_cells([1000], [8], [0.4], "simple", "weights", "panel"),
-        *_cells([5000], [3], [0.04], "simple", "weights", "panel"),
-    ],
-}
+_EVERY_DESIGN = [*DESIGNS, *other_trials.TRIALS]
 
 
 def main(
-    studies: Annotated[list[str] | None, typer.Argument(help=", ".join(CELLS))] = None,
-    data_sets: Annotated[int, typer.Option(help="The least for each cell.")] = 1000,
-    only: Annotated[str, typer.Option(help="Cells that start thus, as in panel-200-3.")] = "",
+    designs: Annotated[list[str] | None, typer.Argument(help=", ".join(_EVERY_DESIGN))] = None,
+    group: Annotated[list[str] | None, typer.Option(help=", ".join(GROUPS))] = None,
+    data_sets: Annotated[int, typer.Option(help="The slowest methods get a quarter.")] = 240,
+    first: Annotated[int, typer.Option(help="The first data set's number, for fresh ones.")] = 0,
     write_docs: Annotated[bool, typer.Option(help="Rewrite the manual's tables.")] = False,
 ) -> None:
-    """Finished cells are kept in benchmarks/results; delete them to start afresh."""
+    """Every answer is also saved, in benchmarks/results/calibration.csv."""
+    parts, numbers = [], range(first, first + data_sets)
+    for name in designs or _EVERY_DESIGN:
+        if name in DESIGNS:
+            parts.append(simulate(DESIGNS[name], numbers, group or GROUPS))
+        else:
+            parts.append(other_trials.simulate(name, numbers))
+        print(f"{name}: done after {time.process_time():.0f} s", flush=True)
+    records = pd.concat(parts, ignore_index=True)
     RESULTS.mkdir(exist_ok=True)
-    for study in studies or CELLS:
-        rows = []
-        for cell in CELLS[study]:
-            name = f"{cell.sampling}-{cell.cases}-{cell.coefficients}-{cell.index}"
-            path = RESULTS / f"calibration-{study}-{name}.json"
-            found = json.loads(path.read_text()) if path.exists() else {"Data sets": 0}
-            if found["Data sets"] < data_sets and name.startswith(only):
-                found = rates(STUDIES[study], cell, data_sets)
-                path.write_text(json.dumps(found))
-            shown = {k: f"{v:,}" if k == "Data sets" else f"{v:.1%}" for k, v in found.items()}
-            print(study, name, shown, flush=True)
-            settings = (cell.sampling, f"{cell.cases:,}", str(cell.coefficients), str(cell.index))
-            rows.append([*settings, *shown.values()])
+    records.to_csv(RESULTS / "calibration.csv", index=False)
+    tables = {by: summary(records, by) for by in ("method", "design")} | {"misses": misses(records)}
+    for name, table in tables.items():
+        print(table.to_string(index=False), end="\n\n")
         if write_docs:
-            header = ["Sampling", "Cases", "Coefficients", "True I*", *shown]
-            write_table("calibration.md", study, header, rows)
+            write_table("calibration.md", name, [*table], table.to_numpy().tolist())
 
 
 if __name__ == "__main__":
