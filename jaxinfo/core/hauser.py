@@ -20,6 +20,7 @@ class Evidence(NamedTuple):
         variance: the variance of ℓ under p.
         uncertainty: −log q of the chosen alternative. Its mean is H, and U² = I/H.
         recovered: 1 if the likeliest alternative was chosen, shared equally among ties.
+        third_moment: the third central moment of ℓ under p.
     """
 
     observed: Array
@@ -27,6 +28,7 @@ class Evidence(NamedTuple):
     variance: Array
     uncertainty: Array
     recovered: Array
+    third_moment: Array
 
 
 @compiled()
@@ -47,7 +49,8 @@ def evidence(log_p: Array, log_null: Array, choices: Array) -> Evidence:
     ties = jnp.sum((log_p >= best[:, None]).astype(p.dtype), axis=1)
     variance = mean_under(p, (ratio - expected[:, None]) ** 2)
     recovered = jnp.where(chosen >= best, 1 / ties, 0)
-    return Evidence(chosen + uncertainty, expected, variance, uncertainty, recovered)
+    third_moment = mean_under(p, (ratio - expected[:, None]) ** 3)
+    return Evidence(chosen + uncertainty, expected, variance, uncertainty, recovered, third_moment)
 
 
 @compiled()

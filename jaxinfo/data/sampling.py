@@ -113,13 +113,6 @@ class Sampling:
         """Σ t t′ over the rows t of `unit_totals`."""
         return functools.reduce(np.add, (rows.T @ rows for rows in self.unit_rows(blocks)))
 
-    def unit_values(self, terms: Any) -> tuple[np.ndarray, np.ndarray]:
-        """The independent units' weighted totals of one term, and how often each is counted."""
-        totals = np.asarray(terms) * self.relative_weights
-        if self.panel is None:
-            return totals, self.counts
-        return np.bincount(self.panel, totals * self.counts), np.ones(self.units)
-
 
 def runs_of(blocks: Iterable[np.ndarray]) -> Iterator[tuple[slice, np.ndarray]]:
     """Each block of consecutive cases, with its place among them."""

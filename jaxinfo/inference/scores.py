@@ -6,10 +6,28 @@ import numpy as np
 from scipy import special
 
 from jaxinfo.data.sampling import Sampling
+from jaxinfo.inference.leverage import Units
+
+
+def left_by_fitting(units: Units, available: np.ndarray, fitted: int) -> float:
+    """The share of their variance that is left in scores once some parameters are fitted.
+
+    A unit loses its leverage, as a residual does. That is its share of the weight for each
+    parameter, spread over the directions in which its choices can vary. The loss is never taken
+    to be less than that of equal, binary cases.
+
+    Args:
+        available: (cases, J) or (1, J).
+    """
+    shares, cases = units.shares, np.bincount(units.owner, minlength=len(units.copies))
+    directions = np.clip(cases * (available.sum(axis=1).mean() - 1), 1, max(fitted, 1))
+    leverages = np.minimum(shares * fitted / directions, 0.5)
+    lost = np.average(leverages, weights=units.copies * shares**2)
+    return float(1 - max(lost, fitted / (units.copies[units.owner] @ units.weights)))
 
 
 def robust_score_test(
-    scores: Callable[[], Iterable[np.ndarray]], sampling: Sampling, shrinking: float = 1.0
+    scores: Callable[[], Iterable[np.ndarray]], sampling: Sampling, shrinking: float
 ) -> tuple[float, float]:
     """The statistic and p-value for the hypothesis that some scores have a mean of zero.
 

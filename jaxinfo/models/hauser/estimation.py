@@ -12,7 +12,7 @@ from jaxinfo.core.design import Design, utilities
 from jaxinfo.core.hauser import Evidence, feature_covariances
 from jaxinfo.core.objective import dual_hessian
 from jaxinfo.errors import DataError
-from jaxinfo.inference.scores import robust_score_test
+from jaxinfo.inference.scores import left_by_fitting, robust_score_test
 from jaxinfo.models.hauser.nulls import Estimated, Null, make_null
 from jaxinfo.models.hauser.results import Finding, InformationTest
 from jaxinfo.models.hauser.scoring import (
@@ -49,12 +49,10 @@ def assess_hold_out(estimate: Estimate, sample: Sample, null: Any) -> Informatio
         covariance = estimate.errors().covariance
         hessian = np.asarray(dual_hessian(np.zeros(fitted.size), fitted, sample.weights))
         overfit, added = hessian @ covariance * sample.weights.sum(), slopes @ covariance @ slopes
-        # With few cases per coefficient, C runs low. The power was chosen by the measured size.
-        crowding = min(0.5, np.sum(hessian * covariance))
-        further = np.sum(overfit * overfit.T) + added * ((1 - crowding) ** -5 - 1)
+        further = scored.further_variance(overfit, added)
         note = "Allows for the error of the coefficients."
         accuracy = scored.accuracy(
-            surprises(scored.evidence), variance + added, note, np.trace(overfit), further
+            scored.evidence, variance + added, note, np.trace(overfit), further
         )
     return scored.conclude(accuracy, scored.hold_out_significance())
 
@@ -145,7 +143,7 @@ class InSample:
                 self._freedom_of_accuracy(),
             )
         note = "Allows for fitting to these same cases."
-        return scored.accuracy(terms, variance, note, freedom=freedom)
+        return scored.accuracy(rest, variance, note, freedom=freedom)
 
     def _freedom_of_accuracy(self) -> float:
         """A null fitted to these choices leans toward their chance departures from the model.
@@ -189,9 +187,7 @@ class InSample:
             return Finding.none(
                 f"There are too few independent units to test {count} coefficients."
             )
-        # Fitting the null shrinks the scores that estimate the variance, as it does residuals.
-        shrinking = 1 - (self.estimate.free_count - count) / self.estimate.totals.cases
-        statistic, p_value = robust_score_test(self.null_scores, sampling, shrinking)
+        statistic, p_value = robust_score_test(self.null_scores, sampling, self.shrinking)
         return Finding(statistic, p_value, f"robust score test of {count} coefficients", count)
 
     @cached_property
@@ -221,6 +217,12 @@ class InSample:
         estimated = self.scored.null.estimated
         kept = 0 if estimated is None else estimated.free.sum()
         return int(self.estimate.free_count - kept)
+
+    @property
+    def shrinking(self) -> float:
+        """The share of their variance that fitting the null leaves in the `null_scores`."""
+        sample, fitted = self.estimate.sample, self.estimate.free_count - self.restrictions
+        return left_by_fitting(sample.units, sample.outcomes.available, fitted)
 
     @property
     def null_multipliers(self) -> np.ndarray:

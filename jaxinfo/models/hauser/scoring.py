@@ -74,7 +74,7 @@ class Scored:
 
     def accuracy(
         self,
-        terms: np.ndarray,
+        terms: Evidence,
         variance: float,
         note: str,
         overfit: float = 0,
@@ -84,7 +84,7 @@ class Scored:
         """The two-sided test of I = EI.
 
         Args:
-            terms: (n,) the surprises that `variance` was measured from.
+            terms: those whose surprises `variance` was measured from.
             variance: of n (I − EI).
             overfit: how far below zero n (I − EI) is expected to be, even if the model is true.
             further: variance of higher order, which the p-value allows for and z does not.
@@ -92,22 +92,35 @@ class Scored:
         """
         if not variance > 1e-20 * len(self.log_p):
             return Finding.none("The predictions do not differ from the null's, so I = EI always.")
-        sampling = self.outcomes.sampling
         z = standard_score(self.evidence, variance, self.outcomes)
         expected = -overfit / math.sqrt(variance)
         score = (z - expected) * math.sqrt(variance / (variance + further))
-        if not sampling.simple:
-            # A robust variance moves with the sum that it scales. Hall's (1992) cubic undoes that.
-            totals, counts = sampling.unit_values(terms)
-            centred = totals - np.average(totals, weights=counts)
-            skew = counts @ centred**3 / (variance + further) ** 1.5
-            score += skew / 6 + skew * score**2 / 3 + skew**2 * score**3 / 27
+        score = _unskewed(score, terms, variance + further, self.outcomes)
         return Finding(z, float(special.chdtrc(freedom, score**2)), note, expected=expected)
+
+    def further_variance(self, overfit: np.ndarray, added: float) -> float:
+        """What estimation adds to the variance of n (I − EI) on new cases, beyond first order.
+
+        An overfitted model is too sure, so variances under it run low. Tilting p along ℓ until
+        the mean falls by tr(HC) raises V by the share −tr(HC) κ₃/V², and c′Cc with it. A robust
+        V has that share already.
+
+        Args:
+            overfit: HC, the hold-out Hessian times the coefficients' covariance.
+            added: c′Cc.
+        """
+        weights, terms = self.outcomes.weights, self.evidence
+        second_order, variance = np.sum(overfit * overfit.T), weights @ terms.variance
+        if not variance > 0:
+            return second_order
+        growth = max(0, -np.trace(overfit) * (weights @ terms.third_moment) / variance**2)
+        grown = added + second_order + variance * self.outcomes.sampling.simple
+        return second_order + growth * grown
 
     def accuracy_as_given(self) -> Finding:
         """For predictions that owe nothing to these choices and carry no error of their own."""
         return self.accuracy_obstacle or self.accuracy(
-            surprises(self.evidence),
+            self.evidence,
             surprise_variance(self.evidence, self.outcomes),
             "Predictions tested as given.",
         )
@@ -146,7 +159,8 @@ class Scored:
         if not variance > 1e-20 * len(ratio):
             return Finding.none("The predictions do not differ from the null's.")
         z = standard_score(under_null, variance, outcomes)
-        return Finding(z, float(special.ndtr(-z)), "normal test under the null, on hold-out cases")
+        p_value = float(special.ndtr(-_unskewed(z, under_null, variance, outcomes)))
+        return Finding(z, p_value, "normal test under the null, on hold-out cases")
 
     def conclude(self, accuracy: Finding, significance: Finding) -> InformationTest:
         """The whole result."""
@@ -230,6 +244,27 @@ def surprise_variance(terms: Evidence, outcomes: Outcomes) -> float:
     if outcomes.sampling.simple:
         return float(outcomes.weights @ terms.variance)
     return outcomes.sampling.outer_sum([surprises(terms)[:, None]]).item()
+
+
+def _unskewed(score: float, terms: Evidence, variance: float, outcomes: Outcomes) -> float:
+    """A robust variance moves with the sum that it scales. Hall's (1992) cubic undoes that.
+
+    The skewness is the one that the hypothesis gives independent cases. The sample's own moves
+    with the sum too, and misses the rare surprises that cause it.
+
+    Args:
+        variance: all that `score` was scaled by. What is not from `terms` dilutes their skewness.
+    """
+    sampling = outcomes.sampling
+    if sampling.simple:
+        return score
+    weights, counts = sampling.relative_weights, sampling.counts
+    independent = counts * weights**2 @ terms.variance
+    if not independent > 0:
+        return score
+    share = min(1, surprise_variance(terms, outcomes) / variance)
+    skew = counts * weights**3 @ terms.third_moment * (share / independent) ** 1.5
+    return score + skew / 6 + skew * score**2 / 3 + skew**2 * score**3 / 27
 
 
 def _projection(

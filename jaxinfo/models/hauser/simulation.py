@@ -31,7 +31,8 @@ def simulated_p_value(tested: InSample, replicates: int, seed: int) -> float:
         # Flipping the signs of whole units' scores needs neither.
         totals = sample.sampling.unit_totals(tested.null_scores())
         terms = np.linalg.svd(totals, full_matrices=False)[0]
-        observed, terms = terms.sum(axis=0), pad(terms, padded_size(len(terms)))
+        observed = terms.sum(axis=0) * np.sqrt(tested.shrinking)
+        terms = pad(terms, padded_size(len(terms)))
 
         def sums(first: int) -> np.ndarray:
             return np.asarray(sign_flipped_sums(terms, np.uint64(seed), first, lanes=plan.lanes))

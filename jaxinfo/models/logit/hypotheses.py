@@ -12,7 +12,7 @@ from jaxinfo.core.solver import solve
 from jaxinfo.data.layouts import position_of
 from jaxinfo.data.named import values_by_name
 from jaxinfo.errors import DataError, EstimationError
-from jaxinfo.inference.scores import robust_score_test
+from jaxinfo.inference.scores import left_by_fitting, robust_score_test
 from jaxinfo.models.decomposition.contrasts import group_masks
 from jaxinfo.models.hauser.estimation import InSample
 from jaxinfo.models.logit.estimates import Estimate
@@ -134,7 +134,8 @@ def _score_of_smaller_fit(
         )
     if sample.sampling.units <= count:
         raise EstimationError(f"There are too few independent units to test {count} coefficients.")
-    statistic, p_value = robust_score_test(lambda: [scores], sample.sampling)
+    shrinking = left_by_fitting(sample.units, sample.outcomes.available, estimate.free_count)
+    statistic, p_value = robust_score_test(lambda: [scores], sample.sampling, shrinking)
     return ChiSquaredTest(statistic, count, p_value, "robust Hausman–McFadden score")
 
 
