@@ -170,6 +170,18 @@ class Leverages:
             units.power,
         )
 
+    @property
+    def overfit(self) -> float:
+        """The corrected sandwich over the uncorrected one, in expectation and over all directions.
+
+        Only heavy units count. None loses over half, since one fitted exactly has no score to mend.
+        """
+        leverages, copies = self.spectra.leverages, self.spectra.copies
+        lost = np.minimum(leverages, 0.5)
+        size, mended = self.basis.shape[1], (1 - lost) ** (1 - 2 * self.power) - 1
+        added, taken = ((copies @ (leverages * part)).sum() for part in (mended, lost))
+        return float((size + added) / (size - taken))
+
     def influences(self, scores: np.ndarray, run: slice) -> np.ndarray:
         """(cases, K): the corrected scores of a run of cases, times the inverse Hessian."""
         whitened, heavy = scores @ self.basis * self.factors[run, None], self.heavy[run]

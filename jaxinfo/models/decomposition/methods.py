@@ -66,7 +66,8 @@ class Decomposing:
         """Bootstrap every cell of `importance`, under names such as ``shapley[cost]``."""
         importance = Importance.of(self._estimate, order, orders, seed)
         source = ImportanceSource(importance, self._estimate.sample.bind(scheme))
-        return run_bootstrap(source, replicates, seed, progress)
+        overfit = LogitSource(self._estimate, source.binding).overfit
+        return run_bootstrap(source, replicates, seed, progress, overfit=overfit)
 
     @in_float64
     def components(self, *, standardize: bool = False) -> pd.DataFrame:
@@ -124,7 +125,7 @@ class Decomposing:
         source = LogitSource(
             estimate, binding, decomposition.statistics, None, kinds, only_further=True
         )
-        return run_bootstrap(source, replicates, seed, None)
+        return run_bootstrap(source, replicates, seed, None, overfit=source.overfit)
 
     @in_float64
     def component_logit(

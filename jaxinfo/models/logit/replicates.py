@@ -124,6 +124,12 @@ class LogitSource:
         others = np.full(len(self.statistics) - len(readout), self.binding.allowance.freedom)
         return np.append(self.freedom_of(readout), others)
 
+    @property
+    def overfit(self) -> float:
+        """The variance of the resampled units' scores over what fitting leaves of it."""
+        leverages = None if self._errors is None else self._errors.parts[0].leverages
+        return 1.0 if leverages is None or self.binding.parametric else leverages.overfit
+
     def freedom_of(self, slopes: np.ndarray) -> np.ndarray | float:
         """The degrees of freedom of functions of `theta`, under this scheme."""
         most = self.binding.allowance.freedom

@@ -210,7 +210,7 @@ class LogitFit(Decomposing, Policy, Summarised):
             progress: show a bar. By default one appears on long runs in a terminal or notebook.
         """
         source = LogitSource(self._estimate, self._estimate.sample.bind(scheme), statistics, memory)
-        return run_bootstrap(source, replicates, seed, progress, source.freedom)
+        return run_bootstrap(source, replicates, seed, progress, source.freedom, source.overfit)
 
     @in_float64
     def optimism(self, replicates: int = 500, *, seed: int = 0, scheme: Any = None) -> Optimism:

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-# The noncentral limits are this much wider, for the error in their estimated scale.
+# The noncentral limits are this much wider, for the error in their estimated scale. It was chosen
+# by measured coverage, and is confirmed on other populations by the calibration study.
 _MARGIN = 1.03
 # In standard errors. A bias this small costs under half a point of coverage.
 _SLIGHT_BIAS = 0.2
@@ -22,11 +23,13 @@ class Allowance(NamedTuple):
 
     Attributes:
         freedom: Student's degrees, for all the statistics or for each.
-        stretch: the true standard error over the replicates'.
+        stretch: the true standard error over the replicates', for a mean.
+        overfit: the variance of a model's scores over what is left of it after fitting.
     """
 
     freedom: np.ndarray | float
     stretch: float
+    overfit: float = 1.0
 
     def widening(self, tail: float) -> np.ndarray:
         """The factor by which the distance of a normal limit grows."""
@@ -176,7 +179,8 @@ def _deflated(draws: Draws, tail: float) -> np.ndarray:
     """For a logit's coefficients, which overfitting inflates by a common factor.
 
     Resampling inflates them, and their spread, again. So the factor is measured on the
-    replicates and taken out of both. The power on the spread was chosen by measured coverage.
+    replicates and taken out of both. The power on the spread was chosen by measured coverage,
+    and is confirmed on other populations by the calibration study.
     """
     z, drift = (
         np.nan_to_num(a / draws.standard_error, posinf=0, neginf=0)
@@ -188,20 +192,29 @@ def _deflated(draws: Draws, tail: float) -> np.ndarray:
 
 
 def _noncentral(draws: Draws, tail: float) -> np.ndarray:
-    """Invert estimate ~ scale · χ²(freedom, truth/scale), matched to the bias and the variance."""
-    estimate, variance = np.maximum(draws.estimates, 0), draws.standard_error**2
-    bias = np.maximum(draws.bias, 1e-3 * draws.standard_error)
+    """Invert estimate ~ scale · χ²(freedom, truth/scale), matched to the bias and the variance.
+
+    Leverage shrinks the units' scores, and with them the replicates' variance and bias, by the
+    factor `overfit`. It shrinks a term's signal too, in the sample and again in each replicate,
+    which hides that much more of the bias.
+    """
+    estimate, overfit = np.maximum(draws.estimates, 0), draws.allowance.overfit
+    variance = overfit * draws.standard_error**2
+    # A quadratic form has at least one degree of freedom, and this is its bias if it has one.
+    # With fewer, the lower limit would never reach zero.
+    least = variance / (2 * (np.sqrt(estimate**2 + variance / 2) + estimate))
+    bias = np.maximum(overfit * draws.bias + (overfit - 1) * estimate, least)
     scale = variance / (2 * bias + 4 * estimate)
     freedom, observed = bias / scale, estimate / scale
     # The replicates' variance runs low by about the share of the uncertainty that is overfitted.
-    stretch = _MARGIN * (1 + bias / np.maximum(1 - estimate, 0.3))
+    stretch = _MARGIN * (1 + np.maximum(draws.bias, 0) / np.maximum(1 - estimate, 0.3))
+    stretch /= min(draws.allowance.stretch, np.sqrt(overfit))  # which the variance has already
     tails = draws.tails(
         special.ndtr(special.ndtri(tail) * draws.allowance.widening(tail) * stretch)
     )
-    found = scale * np.array(
-        [_noncentrality(observed, freedom, p) for p in (1 - tails[0], tails[1])]
-    )
-    return np.where(tails > 0, np.where(variance > 0, found, draws.estimates), np.nan)
+    ends = np.array([_noncentrality(observed, freedom, p) for p in (1 - tails[0], tails[1])])
+    ends = np.where(variance > 0, overfit * scale * ends, draws.estimates)
+    return np.where(tails > 0, ends, np.nan)
 
 
 def _noncentrality(

@@ -37,7 +37,7 @@ class Kind(Enum):
     COEFFICIENT = ("deflated", -np.inf, np.inf)
     STATISTIC = ("recentred", -np.inf, np.inf)
     FIXED = ("percentile", -np.inf, np.inf)
-    PROPORTION = ("widened", 0.0, 1.0)
+    PROPORTION = ("shifted", 0.0, 1.0)
     DIVERGENCE = ("noncentral", 0.0, np.inf)
     SHARE = ("noncentral", 0.0, 1.0)
     DIFFERENCE = ("shifted", -np.inf, np.inf)
@@ -88,6 +88,7 @@ class Bootstrap(Summarised):
     _values: np.ndarray
     _codes: np.ndarray
     _freedom: np.ndarray | None = None
+    _overfit: float = 1.0
 
     def __len__(self) -> int:
         return len(self._codes)
@@ -221,7 +222,7 @@ class Bootstrap(Summarised):
             raise DataError(f"Rescaled replicate weights have no {method} interval; use 'normal'.")
         estimates = self._statistics["estimate"].to_numpy(dtype=float)
         acceleration = self._acceleration if method == "bca" else None
-        allowance = binding.allowance
+        allowance = binding.allowance._replace(overfit=self._overfit)
         if self._freedom is not None:
             allowance = allowance._replace(freedom=self._freedom)
         return Draws(self._values, estimates, allowance, binding.inflation, acceleration)
@@ -266,11 +267,13 @@ def run_bootstrap(
     seed: int,
     progress: bool | None,
     freedom: np.ndarray | None = None,
+    overfit: float = 1.0,
 ) -> Bootstrap:
     """Run the first replicates of a source: by default 2,000, or all that its scheme has.
 
     Args:
         freedom: each statistic's degrees of freedom, if they are not all those of a mean.
+        overfit: see `Allowance`.
     """
     seed = require_count(seed, "seed", least=0)
     if replicates is None:
@@ -281,7 +284,8 @@ def run_bootstrap(
             f"There are {source.binding.limit:,} sets of replicate weights, not {replicates:,}."
         )
     require_distinct(name for name, _, _ in source.statistics)
-    return _announced(Bootstrap(source, seed, *_run(source, seed, wanted, progress), freedom))
+    values, codes = _run(source, seed, wanted, progress)
+    return _announced(Bootstrap(source, seed, values, codes, freedom, overfit))
 
 
 @in_float64
