@@ -41,6 +41,9 @@ class Family(NamedTuple):
     parameters: Mapping[str, float] = frozendict()
 
 
+_LOGIT = Family()
+
+
 class Cases(NamedTuple):
     """Some cases: features (n, J, K) with the constants first, and the true probabilities."""
 
@@ -94,7 +97,7 @@ class Design:
     weight_spread: float = 0
     oversampling: float = 1
     misspecified: bool = False
-    family: Family = Family()
+    family: Family = _LOGIT
 
     @cached_property
     def terms(self) -> list[str]:
@@ -105,7 +108,9 @@ class Design:
     def coefficients(self) -> pd.Series:
         """Those of the utilities, named as in a fit's table."""
         constants = {f"Intercept:{j}": c for j, c in enumerate(self.constants or (), start=1)}
-        further = np.linspace(-1, 1, self.further) * self.slopes[0] * 8 / max(self.further, 1) ** 0.5
+        further = (
+            np.linspace(-1, 1, self.further) * self.slopes[0] * 8 / max(self.further, 1) ** 0.5
+        )
         slopes = dict(zip(self.terms, [*self.slopes, 0, 0, *further], strict=True))
         return pd.Series(constants | slopes, dtype=float)
 
@@ -149,7 +154,9 @@ class Design:
         """The model with every term, or with some."""
         formula = f"choice ~ {' + '.join(terms or self.terms)} | {int(bool(self.constants))}"
         options = {role: role for role in sample.sampling} | {**self.family.options} | options
-        return ji.fit_logit(formula, sample.table, case="case", alternative="alternative", **options)
+        return ji.fit_logit(
+            formula, sample.table, case="case", alternative="alternative", **options
+        )
 
     def scheme(self, sample: Sample) -> ji.schemes.Strata | None:
         """How the sample is to be resampled."""

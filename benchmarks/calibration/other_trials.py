@@ -87,4 +87,6 @@ TRIALS: dict[str, Callable[[np.random.Generator], Iterator[Record]]] = {
 
 def simulate(name: str, numbers: range) -> pd.DataFrame:
     """The records of one of the `TRIALS` on these data sets."""
-    return collect(name, numbers, lambda n: TRIALS[name](np.random.default_rng([*name.encode(), n])))
+    return collect(
+        name, numbers, lambda n: TRIALS[name](np.random.default_rng([*name.encode(), n]))
+    )

@@ -1,4 +1,6 @@
 """Every default interval and test of a choice model, tried on one data set."""
+# Each lambda is called at once, inside the guard that records a refusal.
+# ruff: noqa: B023
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, cached_property, partial
