@@ -119,7 +119,7 @@ class Decomposing:
         kinds = {
             "quadratic_index": Kind.DIVERGENCE,
             "value": Kind.DIVERGENCE,
-            "share": Kind.PROPORTION,
+            "share": Kind.SHARE,
         }
         binding = estimate.sample.bind(scheme)
         source = LogitSource(

@@ -37,7 +37,6 @@ class Kind(Enum):
     COEFFICIENT = ("deflated", -np.inf, np.inf)
     STATISTIC = ("recentred", -np.inf, np.inf)
     FIXED = ("percentile", -np.inf, np.inf)
-    PROPORTION = ("shifted", 0.0, 1.0)
     DIVERGENCE = ("noncentral", 0.0, np.inf)
     SHARE = ("noncentral", 0.0, 1.0)
     DIFFERENCE = ("shifted", -np.inf, np.inf)
