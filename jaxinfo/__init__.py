@@ -15,6 +15,9 @@ lazy from jaxinfo.data.arrays import Arrays
 lazy from jaxinfo.data.files import read_table
 lazy from jaxinfo.data.parquet import parquet_array
 lazy from jaxinfo.data.wide import wide_to_long
+lazy from jaxinfo.families.firth import Firth
+lazy from jaxinfo.families.nested import Nested
+lazy from jaxinfo.families.protocol import Family
 lazy from jaxinfo.models.hauser.any_model import information_test
 lazy from jaxinfo.models.hauser.comparisons import compare_models, information_ladder
 lazy from jaxinfo.models.logit.array_fits import fit_arrays
@@ -34,7 +37,10 @@ __all__ = [
     "BootstrapWarning",
     "DataError",
     "EstimationError",
+    "Family",
+    "Firth",
     "Interval",
+    "Nested",
     "OrbitWarning",
     "bootstrap",
     "chaos",

@@ -32,7 +32,7 @@ def dense(monkeypatch):
 
     def run(fit, *args, **options):
         with monkeypatch.context() as patch:
-            patch.setattr("jaxinfo.models.logit.estimates.is_large", lambda *_: False)
+            patch.setattr("jaxinfo.models.logit.solving.is_large", lambda *_: False)
             return fit(*args, **options)
 
     return run

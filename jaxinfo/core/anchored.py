@@ -15,7 +15,6 @@ from jax import Array
 from jax.custom_batching import custom_vmap
 from jax.typing import DTypeLike
 
-from jaxinfo.backend.compiling import compiled
 from jaxinfo.core.design import Design, case_sums
 
 # Rows less likely than e^-40 add nothing to the curvature, so bounds on it may ignore them.
@@ -59,10 +58,18 @@ class Block(NamedTuple):
 
 
 class Anchor(NamedTuple):
-    """A fitted model as a stack of blocks, of which the first `used` are not padding."""
+    """A fitted logit as a stack of blocks, of which the first `used` are not padding."""
 
     blocks: Block
     used: Any
+
+    def opening(self, start: Array, counts: Array, dtype: DTypeLike) -> tuple[Array, Array]:
+        """See `opening_sums`. A logit's replicates all start at the anchor."""
+        return opening_sums(self, counts, dtype)
+
+    def sweep(self, shift: Array, counts: Array) -> Sweep:
+        """See `sweep`."""
+        return sweep(self, shift, counts)
 
 
 class Sweep(NamedTuple):
@@ -109,12 +116,6 @@ def sweep(anchor: Anchor, shift: Array, counts: Array) -> Sweep:
         return Sweep(loss.sum(axis=0), gradient, reach.max(axis=0))
 
     return _lanes_last(batched)(anchor, shift, counts)
-
-
-@compiled()
-def losses_at(anchor: Anchor, shifts: Array, counts: Array) -> Array:
-    """The loss of one set of unit weights at each of B shifts, (B, K)."""
-    return jax.vmap(lambda shift: sweep(anchor, shift, counts).loss)(shifts)
 
 
 def _lanes_last(batched: Callable[..., Any]) -> Callable[..., Any]:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import chex
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxinfo.backend.compiling import compiled
@@ -17,6 +18,9 @@ from jaxinfo.measures.shannon import log_or_minus_infinity
 _CPU_BLOCK_NUMBERS = 2**18
 _ACCELERATOR_BLOCK_NUMBERS = 2**26
 _MOST_WRITTEN_OUT = 16
+
+
+type AnyArray = Array | np.ndarray
 
 
 class Design(NamedTuple):

@@ -36,11 +36,17 @@ class Information(NamedTuple):
 @compiled()
 def information(multipliers: Array, design: Design, weights: Array | None = None) -> Information:
     """The information in the model with these multipliers."""
-    log_p = log_probabilities(multipliers, design)
+    weights = jnp.ones_like(design.log_prior[:, 0]) if weights is None else weights
+    sums = divergence_sums(log_probabilities(multipliers, design), design.log_prior, weights)
+    return information_from(*(total / weights.sum() for total in sums))
+
+
+@compiled()
+def divergence_sums(log_p: Array, log_prior: Array, weights: Array) -> tuple[Array, Array]:
+    """The weighted sums over cases of KL(p:q) and of −Σ p log q, whose ratio is I*."""
     p = jnp.exp(log_p)
-    entropy = jnp.average(mean_under(p, -log_p), weights=weights)
-    cross_entropy = jnp.average(mean_under(p, -design.log_prior), weights=weights)
-    return information_from(cross_entropy - entropy, cross_entropy)
+    cross_entropy = weights @ mean_under(p, -log_prior)
+    return cross_entropy - weights @ mean_under(p, -log_p), cross_entropy
 
 
 def information_from(divergence: Any, cross_entropy: Any) -> Information:

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
-from jax.scipy.linalg import cho_solve
+from jax.scipy.linalg import cho_solve, solve_triangular
 from jax.typing import ArrayLike, DTypeLike
 
 from jaxinfo.backend.compiling import compiled
@@ -14,6 +15,7 @@ from jaxinfo.core.descent import Point, damped_factor, is_worse, minimize, newto
 from jaxinfo.core.status import Status
 
 _MAX_STEPS = 300
+_OPTIMIZER_STEPS = 2000
 
 type Vector = Any
 """A JAX array on the device, or a NumPy one on the host."""
@@ -28,12 +30,14 @@ class Objective(NamedTuple):
             to be finite. A small gradient alone does not show this.
         lowest: a value below this shows that the problem is infeasible.
         rounding: (K,) a scale, beside each curvature's own, for the rounding error in it.
+        convex: the Hessian is never indefinite.
     """
 
     derivatives: Callable[[Vector], Sequence[Array]]
     is_finite: Callable[[Vector, Vector], ArrayLike]
     lowest: ArrayLike = -jnp.inf
     rounding: ArrayLike = 0.0
+    convex: bool = True
 
 
 class Solution(NamedTuple):
@@ -78,7 +82,7 @@ def newton_solve(
     """
 
     def evaluate(at: Array, best: _Best) -> Point:
-        return _judge(objective.derivatives(at), best, free, objective.lowest, objective.rounding)
+        return _judge(objective.derivatives(at), best, free, *objective[2:])
 
     unknown, endless = jnp.array(False), jnp.array(jnp.inf, start.dtype)
     blank = jnp.zeros((len(start), len(start)), start.dtype)
@@ -89,6 +93,35 @@ def newton_solve(
     best = end.notes
     status = _verdict(best, objective.is_finite(at, best.step), objective.lowest)
     return Solution(at, status, best.value, best.gradient, best.hessian, steps - 1, jnp.int32(0))
+
+
+def run_optimizer(
+    loss: Callable[[Array], Array],
+    hessian: Array,
+    start: Array,
+    free: Array,
+    optimizer: optax.GradientTransformation,
+) -> tuple[Array, Array]:
+    """Where a user's optimiser gets to, in coordinates whitened by a Hessian, and its steps."""
+    origin = jnp.zeros_like(start)
+    factor = damped_factor(restrict(hessian, free), origin)
+
+    def point(whitened: Array) -> Array:
+        return start + jnp.where(free, solve_triangular(factor.T, whitened), 0)
+
+    def objective(whitened: Array) -> Array:
+        return loss(point(whitened))
+
+    def evaluate(whitened: Array, _: None) -> Point:
+        value, gradient = jax.value_and_grad(objective)(whitened)
+        # In these coordinates the gradient's length estimates the Newton decrement.
+        return Point(value, gradient, ~(gradient @ gradient > tolerance_for(start.dtype)), {}, None)
+
+    end = minimize(
+        evaluate, origin, None, optimizer, max_steps=_OPTIMIZER_STEPS, value_fn=objective
+    )
+    improved = end.point.value <= objective(origin)
+    return jnp.where(improved, point(end.parameters), start), end.steps - 1
 
 
 def restrict(hessian: Array, free: Array) -> Array:
@@ -102,13 +135,19 @@ def tolerance_for(dtype: DTypeLike) -> float:
     return float(jnp.finfo(dtype).eps) ** 0.82
 
 
-@compiled()
+@compiled(static=["convex"])
 def _judge(
-    derivatives: tuple[Array, ...], best: _Best, free: Array, lowest: Array, rounding: Array
+    derivatives: tuple[Array, ...],
+    best: _Best,
+    free: Array,
+    lowest: Array,
+    rounding: Array,
+    convex: bool,
 ) -> Point:
     value, whole_gradient, hessian = derivatives
     gradient, restricted = jnp.where(free, whole_gradient, 0), restrict(hessian, free)
-    step = -cho_solve((damped_factor(restricted, gradient), True), gradient)
+    curvature = restricted if convex else _turned_upward(restricted)
+    step = -cho_solve((damped_factor(curvature, gradient), True), gradient)
     decrement, tolerance = -gradient @ step, tolerance_for(value.dtype)
     regular = _is_regular(restricted, jnp.where(free, rounding, 0))
     began_regular = jnp.where(jnp.isinf(best.decrement), regular, best.began_regular)
@@ -136,6 +175,16 @@ def _verdict(best: _Best, finite: Array, lowest: Array) -> Array:
     for code, holds in reversed(verdicts.items()):
         status = jnp.where(holds, jnp.int32(code), status)
     return status
+
+
+def _turned_upward(hessian: Array) -> Array:
+    """The Hessian with every eigenvalue made positive, so that a step always goes down."""
+    scales = jnp.sqrt(jnp.abs(jnp.diag(hessian)))
+    scales = jnp.where(scales > 0, scales, 1)
+    units = jnp.outer(scales, scales)
+    values, vectors = jnp.linalg.eigh(hessian / units)
+    turned = (vectors * jnp.abs(values)[None]) @ vectors.T * units
+    return jnp.where(values[0] < 0, turned, hessian)
 
 
 def _is_regular(hessian: Array, rounding: Array) -> Array:

@@ -7,21 +7,32 @@ be finite; the caller hands the others to the safeguarded solver.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
+from jax.typing import DTypeLike
 
 from jaxinfo.backend.compiling import compiled
-from jaxinfo.core.anchored import Anchor, Sweep, opening_sums, sweep
+from jaxinfo.core.anchored import Sweep
 from jaxinfo.core.descent import LANES, Point, minimize, unit_lbfgs, whitening
 
 _MAX_PASSES = 25
 _MAX_CLOSING_PASSES = 10
 # Float32 passes cannot shrink the whitened gradient much below this.
 _FLOAT32_NOISE = 1e-5
+
+
+class Anchored(Protocol):
+    """A fitted model, as a pytree, that can be evaluated nearby under other weights."""
+
+    def opening(self, start: Array, counts: Array, dtype: DTypeLike) -> tuple[Array, Array]:
+        """A replicate's gradient at its start, and its tallies."""
+
+    def sweep(self, shift: Array, counts: Array) -> Sweep:
+        """A replicate's loss and gradient at the fitted parameters plus `shift`."""
 
 
 class Curvature(NamedTuple):
@@ -78,11 +89,12 @@ class _Notes(NamedTuple):
 
 @compiled(static=["warm_up"])
 def refit_many(
-    anchor: Anchor,
+    anchor: Anchored,
     curvature: Curvature,
     counts: Array,
     pulls: Array,
     tally_pulls: Array,
+    starts: Array | None = None,
     *,
     warm_up: bool,
 ) -> Refit:
@@ -95,33 +107,42 @@ def refit_many(
         counts: (B, units) each replicate's weight for each unit.
         pulls: (B, K) each replicate's own pull.
         tally_pulls: (L, K) a further pull, per unit of each tally.
+        starts: (B, K) shifts to start from, which pinned parameters keep; by default none.
         warm_up: take the early steps in float32. The last pass is always at full precision.
     """
 
-    def one(counts: Array, pull: Array) -> Refit:
-        return _refit(anchor, curvature, counts, lambda t: pull + t @ tally_pulls, warm_up)
+    def one(counts: Array, pull: Array, start: Array | None) -> Refit:
+        start = jnp.zeros_like(pull) if start is None else start
+        return _refit(anchor, curvature, counts, lambda t: pull + t @ tally_pulls, start, warm_up)
 
-    return jax.vmap(one, in_axes=(1, 0), axis_name=LANES)(counts.T, pulls)
+    return jax.vmap(one, in_axes=(1, 0, 0), axis_name=LANES)(counts.T, pulls, starts)
+
+
+@compiled()
+def losses_at(anchor: Anchored, shifts: Array, counts: Array) -> Array:
+    """The loss of one set of unit weights at each of B shifts, (B, K)."""
+    return jax.vmap(lambda shift: anchor.sweep(shift, counts).loss)(shifts)
 
 
 def _refit(
-    anchor: Anchor,
+    anchor: Anchored,
     curvature: Curvature,
     counts: Array,
     pull_of: Callable[[Array], Array],
+    start: Array,
     warm_up: bool,
 ) -> Refit:
     wide = curvature.basis.dtype
     early = jnp.float32 if warm_up else wide
     basis, stretch = _replicate_basis(curvature, counts)
-    opening, tallies = opening_sums(anchor, counts, early)
+    opening, tallies = anchor.opening(start, counts, early)
     pull = pull_of(tallies)
     # Below 1/(2·radius), the probabilities of the finite-optimum proof are all positive.
     allowed = jnp.minimum(curvature.tolerance, 0.5 / curvature.radius) / stretch
 
     def evaluator(dtype: Any) -> Callable[[Array, _Notes], Point]:
         def evaluate(whitened: Array, last: _Notes) -> Point:
-            swept = sweep(anchor, (basis @ whitened).astype(dtype), counts)
+            swept = anchor.sweep((start + basis @ whitened).astype(dtype), counts)
             swept = Sweep(*(part.astype(wide) for part in swept))
             gradient = (swept.gradient - pull) @ basis
             length = jnp.linalg.norm(gradient)
@@ -169,7 +190,7 @@ def _refit(
     gradient = swept.gradient + curvature.hessian @ step
     gradient = jnp.where(jnp.any(curvature.basis != 0, axis=1), pull, gradient)
     loss = swept.loss + (swept.gradient + gradient) @ step / 2
-    shift = basis @ end.parameters + step
+    shift = start + basis @ end.parameters + step
     return Refit(shift, loss, gradient, tallies, end.point.notes.solved, passes)
 
 

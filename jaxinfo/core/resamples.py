@@ -108,15 +108,26 @@ def simulated_sums(
         fitted: the design, with the model's log-probabilities as its prior.
         owners, weights: for each choice to simulate, its case and its weight.
     """
-    cumulative = jnp.cumsum(jnp.exp(fitted.log_prior), axis=1)[owners]
 
     def one(key: Array) -> Array:
-        level = uniforms(key, jnp.arange(len(owners))) * cumulative[:, -1]
-        choices = jnp.sum(cumulative[:, :-1] < level[:, None], axis=1)
-        mass = jnp.zeros_like(fitted.log_prior).at[owners, choices].add(weights)
-        return feature_sums(mass, fitted)
+        return feature_sums(_simulate(fitted.log_prior, owners, weights, key), fitted)
 
-    return _map_lanes(one, seed, first, lanes, cumulative.size)
+    return _map_lanes(one, seed, first, lanes, len(owners) * fitted.log_prior.shape[1])
+
+
+@compiled()
+def simulated_mass(
+    log_p: Array, owners: Array, weights: Array, seed: Array, number: Array
+) -> Array:
+    """(n, J) the weighted choices behind one replicate of `simulated_sums`."""
+    return _simulate(log_p, owners, weights, replicate_keys(seed, number))
+
+
+def _simulate(log_p: Array, owners: Array, weights: Array, key: Array) -> Array:
+    cumulative = jnp.cumsum(jnp.exp(log_p), axis=1)[owners]
+    level = uniforms(key, jnp.arange(len(owners))) * cumulative[:, -1]
+    choices = jnp.sum(cumulative[:, :-1] < level[:, None], axis=1)
+    return jnp.zeros_like(log_p).at[owners, choices].add(weights)
 
 
 @compiled(static=["lanes"])

@@ -6,12 +6,18 @@ import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
-from jax.scipy.linalg import cho_solve, solve_triangular
+from jax.scipy.linalg import cho_solve
 
 from jaxinfo.backend.compiling import compiled
-from jaxinfo.core.descent import Point, damped_factor, minimize
 from jaxinfo.core.design import Design, utilities
-from jaxinfo.core.newton import Objective, Solution, Vector, newton_solve, restrict, tolerance_for
+from jaxinfo.core.newton import (
+    Objective,
+    Solution,
+    Vector,
+    newton_solve,
+    restrict,
+    run_optimizer,
+)
 from jaxinfo.core.objective import (
     Problem,
     dual,
@@ -22,8 +28,6 @@ from jaxinfo.core.objective import (
     probabilities,
 )
 from jaxinfo.core.status import Status
-
-_OPTIMIZER_STEPS = 2000
 
 
 @compiled(static=["optimizer"])
@@ -65,7 +69,10 @@ def solve(
     frozen, frozen_weights, guess = jax.lax.stop_gradient((problem, weights, start))
     optimizer_steps = jnp.int32(0)
     if optimizer is not None:
-        guess, optimizer_steps = _run_optimizer(frozen, frozen_weights, guess, free, optimizer)
+        hessian = dual_hessian(guess, frozen.design, frozen_weights)
+        guess, optimizer_steps = run_optimizer(
+            lambda at: dual(at, frozen, frozen_weights), hessian, guess, free, optimizer
+        )
     found = _run_newton(frozen, frozen_weights, guess, free)
     possible = jnp.all((weights == 0) | ((weights > 0) & has_possible_choice(problem)))
     found = found._replace(status=jnp.where(possible, found.status, jnp.int32(Status.INFEASIBLE)))
@@ -108,35 +115,6 @@ def _lowest_feasible_value(problem: Problem, weights: Array, start: Array, free:
     offsets = jax.nn.log_softmax(utilities(pinned, design) + design.log_prior)
     least = jnp.min(jnp.where(jnp.isfinite(design.log_prior), offsets, 0), axis=1)
     return dual(pinned, problem, weights) + weights @ least / weights.sum() - 1
-
-
-def _run_optimizer(
-    problem: Problem,
-    weights: Array,
-    start: Array,
-    free: Array,
-    optimizer: optax.GradientTransformation,
-) -> tuple[Array, Array]:
-    hessian = restrict(dual_hessian(start, problem.design, weights), free)
-    factor = damped_factor(hessian, jnp.zeros_like(start))
-
-    def multipliers(whitened: Array) -> Array:
-        return start + jnp.where(free, solve_triangular(factor.T, whitened), 0)
-
-    def objective(whitened: Array) -> Array:
-        return dual(multipliers(whitened), problem, weights)
-
-    def evaluate(whitened: Array, _: None) -> Point:
-        value, gradient = jax.value_and_grad(objective)(whitened)
-        # In these coordinates the gradient's length estimates the Newton decrement.
-        return Point(value, gradient, ~(gradient @ gradient > tolerance_for(start.dtype)), {}, None)
-
-    origin = jnp.zeros_like(start)
-    end = minimize(
-        evaluate, origin, None, optimizer, max_steps=_OPTIMIZER_STEPS, value_fn=objective
-    )
-    improved = end.point.value <= objective(origin)
-    return jnp.where(improved, multipliers(end.parameters), start), end.steps - 1
 
 
 @jax.custom_jvp

@@ -22,7 +22,8 @@ def slope(problem: Problem, weights: Array, at: Array, step: Array) -> tuple[Arr
 
 def reach(problem: Problem, weights: Array, at: Array, step: Array) -> tuple[Array, ...]:
     """How many cases have utilities that `step` moves apart by more than 1."""
-    change, offered = utilities(step, problem.design).T, jnp.isfinite(problem.design.log_prior).T
+    design = problem.design
+    change, offered = utilities(step[: design.size], design).T, jnp.isfinite(design.log_prior).T
     highest, lowest = jnp.where(offered, change, -jnp.inf), jnp.where(offered, change, jnp.inf)
     return (jnp.sum(~(highest.max(axis=0) - lowest.min(axis=0) <= 1) & (weights > 0)),)
 
@@ -92,7 +93,7 @@ def sum_block(
 
     like = jax.eval_shape(lambda: prepare(rows_of(by_case[0], 0, 1), by_case[1][:1], centres))
     numbered = (jnp.arange(len(by_case[1])), *by_case[1:])
-    if kernel in (curvature, quick_curvature):
+    if kernel in (curvature, quick_curvature) or getattr(kernel, "dense", False):
         return sum_over_dense_blocks(one, numbered, like)
     # Larger blocks leave a CPU's cache, and XLA then spreads them over threads at a loss.
     return sum_over_blocks(one, numbered, 8 * sum(part.size for part in (*like, like.log_prior)))

@@ -1,6 +1,6 @@
 """Reading choice data: a frame and a formula to checked columns, arranged by case."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ import pandas as pd
 
 from jaxinfo.data import cells
 from jaxinfo.data.encoding import Encoder, fit_encoder
-from jaxinfo.data.expressions import Context
+from jaxinfo.data.expressions import Context, names_in
 from jaxinfo.data.factors import (
     evaluate_outcome,
     outcome_uses_whole_column,
@@ -18,6 +18,7 @@ from jaxinfo.data.factors import (
 from jaxinfo.data.formulas import Formula, Part, caller_context, parse_formula
 from jaxinfo.data.frames import Frame, as_frame
 from jaxinfo.data.layouts import LongLayout, RowLayout, Slots, outcome_labels, position_of, recode
+from jaxinfo.data.responses import Responses, read_responses
 from jaxinfo.data.sampling import Sampling, read_sampling
 from jaxinfo.data.variables import Rows
 from jaxinfo.errors import DataError, listing
@@ -48,7 +49,11 @@ class ChoiceData:
         log_prior: (n, J), up to a constant for each case; None if uniform.
         chosen: (n,) slots, or None if the choices were not observed.
         inherited: (n, J, P) the features of the earlier fit that gave the prior, if one did.
-        origins: (n,) positions among the table's cases, if these are not just those.
+        origins: (n,) positions among the table's cases, if these are not just those; −1 for the
+            later choices of a ranking.
+        responses: ranks or counts, which stand in place of `chosen`.
+        categories: (n,) codes, for each column that the model's family reads.
+        grouped: these are the single choices that ranks or counts stand for.
     """
 
     cases: pd.Index
@@ -64,9 +69,45 @@ class ChoiceData:
     sampling: Sampling
     inherited: np.ndarray | None = None
     origins: np.ndarray | None = None
+    responses: Responses | None = None
+    categories: Mapping[str, np.ndarray] = frozendict()
+    grouped: bool = False
+
+    @property
+    def mass(self) -> np.ndarray:
+        """How much each case weighs in a mean, with everyone that its counts stand for."""
+        if self.responses is None or self.responses.kind != "counts":
+            return self.sampling.mass
+        return self.sampling.mass * self.responses.values.sum(axis=1)
+
+    def counted(self) -> ChoiceData:
+        """The single choices that enter the likelihood. Cases of zero weight have none."""
+        keep = np.flatnonzero(self.mass > 0)
+        if self.responses is None:
+            return self if len(keep) == len(self.cases) else self.take(keep)
+        ranked, counts = self.responses.kind == "ranking", self.sampling.counts
+        if ranked and self.sampling.frequencies is not None:
+            keep = keep[self.sampling.take(keep).copies()]
+        responses = self.responses._replace(values=self.responses.values[keep])
+        case, slot, among = responses.choices(self.filling[keep] >= 0)
+        single, first = self.take(keep[case]), np.diff(case, prepend=-1) > 0
+        if ranked:
+            sampling = replace(single.sampling, frequencies=None, rankings=case)
+        else:
+            sampling = replace(
+                single.sampling, frequencies=counts[keep[case]] * responses.values[case, slot]
+            )
+        return replace(
+            single,
+            filling=np.where(among, single.filling, -1),
+            chosen=slot,
+            grouped=True,
+            sampling=sampling,
+            origins=np.where(first | (not ranked), keep[case], -1),
+        )
 
     def take(self, cases: np.ndarray) -> ChoiceData:
-        """Some of the cases, by position."""
+        """Some of the table's cases, by position, without their `responses`."""
         position = np.full(len(self.cases), -1)
         position[cases[::-1]] = np.arange(len(cases))[::-1]
         by_case = {
@@ -79,7 +120,9 @@ class ChoiceData:
             slots=self.slots.take(cases),
             individual=[column[cases] for column in self.individual],
             sampling=self.sampling.take(cases),
-            origins=cases if self.origins is None else self.origins[cases],
+            origins=cases,
+            responses=None,
+            categories={name: codes[cases] for name, codes in self.categories.items()},
             **{name: array[cases] for name, array in by_case.items() if array is not None},
         )
 
@@ -105,6 +148,8 @@ class ChoiceReader:
         encoders: for the generic, individual and specific parts of the formula.
         slots: the alternatives, with the reference first.
         whole_column_outcome: the left side is one such as I(y > y.median()).
+        levels: of each category that the model's family reads.
+        packs: slots need not hold the same alternative in every case.
     """
 
     formula: Formula
@@ -113,6 +158,8 @@ class ChoiceReader:
     slots: Slots
     context: Context
     whole_column_outcome: bool = False
+    levels: Mapping[str, pd.Index] = frozendict()
+    packs: bool = True
 
     @property
     def generic_only(self) -> bool:
@@ -127,6 +174,9 @@ class ChoiceReader:
         layout = _layout_of(as_frame(data), self.roles)
         rows = _rows_by_part(layout)
         columns = [encoder.encode(at) for encoder, at in zip(self.encoders, rows, strict=True)]
+        outcome = self.formula.outcome
+        if weighted and outcome is not None and self.formula.response == "counts":
+            observed |= names_in(outcome).values - set(self.context) <= set(layout.case_rows.names)
         found = self.arrange(layout, columns, observed)
         if not weighted:
             return found
@@ -138,14 +188,17 @@ class ChoiceReader:
     ) -> ChoiceData:
         """Place the encoded columns in the model's slots."""
         outcome = self.formula.outcome if observed else None
-        known, chosen, prior = self.slots.alternatives, None, None
+        known, chosen, prior, responses = self.slots.alternatives, None, None, None
         if isinstance(layout, LongLayout):
             slots, found = self.slots, layout.alternatives
             if self.generic_only and found is not known and not found.isin(known).all():
                 slots = Slots.shared(known.append(found[~found.isin(known)]), 0)
             codes = recode(found, slots.alternatives, _unseen(self.roles.alternative))
-            slots, filling = layout.arrange(slots, codes, self.generic_only)
-            if outcome is not None:
+            slots, filling = layout.arrange(slots, codes, self.generic_only and self.packs)
+            if outcome is not None and self.formula.response is not None:
+                column = evaluate_outcome(outcome, layout.all_rows, self.context)
+                responses = read_responses(self.formula.response, column, layout, filling)
+            elif outcome is not None:
                 rows = layout.chosen_rows(evaluate_outcome(outcome, layout.all_rows, self.context))
                 chosen = np.flatnonzero(filling == rows[:, None]) % filling.shape[1]
             if self.roles.prior is not None:
@@ -161,7 +214,14 @@ class ChoiceReader:
         sampling = self._sampling(layout.case_rows) if observed else Sampling(len(layout.cases))
         generic, individual, specific = columns
         placed = (layout.cases, layout.case_of_row, layout.available_rows, slots, filling)
-        return ChoiceData(*placed, generic, individual, specific, prior, chosen, sampling)
+        categories = {name: self._codes(name, layout.case_rows) for name in self.levels}
+        choices = ChoiceData(*placed, generic, individual, specific, prior, chosen, sampling)
+        return replace(choices, responses=responses, categories=categories)
+
+    def _codes(self, name: str, rows: Rows) -> np.ndarray:
+        codes, found = cells.levels(rows.read(name), rows.where)
+        fault = f"Column {name!r} has levels that the model was not fitted on."
+        return recode(found, self.levels[name], fault)[codes]
 
     def _sampling(self, rows: Rows) -> Sampling:
         names = (self.roles.weights, self.roles.frequencies, self.roles.panel)
@@ -170,13 +230,22 @@ class ChoiceReader:
 
 
 def read_choices(
-    formula_text: str, frame: Frame, roles: Roles, reference: Hashable | None
+    formula_text: str,
+    frame: Frame,
+    roles: Roles,
+    reference: Hashable | None,
+    categories: Sequence[str] = (),
+    packs: bool = True,
 ) -> tuple[ChoiceReader, ChoiceData]:
-    """Read training data, and learn how to read new data."""
+    """Read training data, and learn how to read new data as a family needs it."""
     layout = _layout_of(frame, roles)
     formula = parse_formula(formula_text, (name for name in frame.names if name not in roles))
     if isinstance(layout, RowLayout):
         _refuse_forgotten_layout(formula, frame)
+        if formula.response is not None:
+            raise DataError(
+                f"{formula.response}() is for long data: name the `case` and `alternative` columns."
+            )
     context = caller_context(formula, frame.names)
     if isinstance(layout, LongLayout):
         parts, alternatives = _long_parts(formula), layout.alternatives
@@ -201,7 +270,11 @@ def read_choices(
         formula.outcome, rows, context
     )
     encoders = (generic[0], individual[0], specific[0])
-    reader = ChoiceReader(formula, roles, encoders, slots, context, whole)
+    levels = {
+        name: cells.levels(layout.case_rows.read(name), layout.case_rows.where)[1]
+        for name in categories
+    }
+    reader = ChoiceReader(formula, roles, encoders, slots, context, whole, levels, packs)
     return reader, reader.arrange(layout, [generic[1], individual[1], specific[1]], True)
 
 

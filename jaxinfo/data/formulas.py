@@ -22,6 +22,7 @@ from jaxinfo.errors import DataError
 _TERMINAL_COLOURS = re.compile(r"\x1b\[[\d;]*m|[⧛⧚]")
 _SCALARS = (Number, str, bytes, type(None), np.generic, datetime.date, datetime.time)
 _CONSTANTS = (*_SCALARS, datetime.timedelta, enum.Enum, list, tuple, range, Set, Mapping)
+_RESPONSE = re.compile(r"(ranking|counts)\((.+)\)")
 _ABSENT = object()
 _PARSER = DefaultFormulaParser()
 
@@ -43,11 +44,17 @@ class Part(NamedTuple):
 
 
 class Formula(NamedTuple):
-    """A parsed formula. `outcome` is None when it has no left side."""
+    """A parsed formula.
+
+    Attributes:
+        outcome: None when it has no left side.
+        response: "ranking" or "counts" if the outcome was written inside one of those.
+    """
 
     text: str
     outcome: Factor | None
     parts: tuple[Part, ...]
+    response: str | None = None
 
 
 def factors_of(terms: Iterable[Term]) -> list[Factor]:
@@ -86,13 +93,17 @@ def _parse(text: str, columns: tuple[str, ...]) -> Formula:
                 token.token, names, str if token.kind == Token.Kind.NAME else quoted
             )
         right: Any = _PARSER.get_ast_from_tokens(tokens, context={})
-        outcome = None
+        outcome = response = None
         if _symbol(right) == "~":
             *left, right = right.args
             outcome = _outcome(left[0], text) if left else None
+        if outcome and (wrapped := _RESPONSE.fullmatch(outcome.expr)):
+            response, outcome = wrapped[1], Factor(wrapped[2], eval_method="python")
         used = names_in(outcome).values if outcome else ()
         dot = tuple(name for name in columns if name not in used)
-        return Formula(text, outcome, tuple(_part(node, dot) for node in _between_bars(right)))
+        return Formula(
+            text, outcome, tuple(_part(node, dot) for node in _between_bars(right)), response
+        )
     except (FormulaicError, SyntaxError) as error:
         reason = unmask(" ".join(_TERMINAL_COLOURS.sub("", str(error)).split()), names, quoted)
         raise DataError(

@@ -20,6 +20,8 @@ class Sampling:
 
     Attributes:
         mean_weight: over every host's cases, if these are only some of them.
+        rankings: codes that group the successive choices of one ranking. Under the model those
+            are uncorrelated, but they are resampled together.
     """
 
     size: int
@@ -27,6 +29,7 @@ class Sampling:
     frequencies: np.ndarray | None = None
     panel: np.ndarray | None = None
     mean_weight: float | None = None
+    rankings: np.ndarray | None = None
 
     @functools.cached_property
     def counts(self) -> np.ndarray:
@@ -57,19 +60,30 @@ class Sampling:
         return self.panel is None and bool(equal)
 
     @property
+    def clusters(self) -> np.ndarray | None:
+        """Each case's independent unit, a person or else a ranking; None if each is its own."""
+        return self.rankings if self.panel is None else self.panel
+
+    @property
     def units(self) -> int:
-        """The number of independent units: people in a panel, else cases."""
-        return int(self.counts.sum() if self.panel is None else self.panel.max() + 1)
+        """The number of independent units."""
+        return round(self.counts.sum() if self.clusters is None else self.clusters.max() + 1)
+
+    @property
+    def observations(self) -> float:
+        """The number of the user's cases that are counted."""
+        return self.counts.sum() if self.rankings is None else self.rankings.max() + 1
 
     def take(self, cases: np.ndarray) -> Sampling:
         """The sampling of some cases."""
-        weights, frequencies, panel = (
-            None if values is None else values[cases]
-            for values in (self.weights, self.frequencies, self.panel)
+        weights, frequencies = (
+            None if v is None else v[cases] for v in (self.weights, self.frequencies)
         )
-        if panel is not None:
-            panel = np.unique(panel, return_inverse=True)[1]
-        return Sampling(len(cases), weights, frequencies, panel)
+        panel, rankings = (
+            None if codes is None else np.unique(codes[cases], return_inverse=True)[1]
+            for codes in (self.panel, self.rankings)
+        )
+        return Sampling(len(cases), weights, frequencies, panel, rankings=rankings)
 
     def uncounting_weightless(self) -> Sampling:
         """For arrays that cannot lose rows: one of zero weight counts as no case and no person."""
@@ -86,7 +100,7 @@ class Sampling:
         require_memory(
             8 * self.counts.sum(), f"{self.counts.sum():,.0f} cases", "Resample instead."
         )
-        return np.repeat(np.arange(self.size), self.counts.astype(int))
+        return np.repeat(np.arange(self.size), self.counts.round().astype(int))
 
     def total(self, blocks: Iterable[np.ndarray]) -> np.ndarray:
         """The weighted sum of terms that come as (cases, K), for one run of cases after another."""
@@ -95,15 +109,15 @@ class Sampling:
 
     def unit_totals(self, blocks: Iterable[np.ndarray]) -> np.ndarray:
         """The weighted sum for each independent unit, (units, K)."""
-        if self.panel is None:
+        if self.clusters is None:
             return (np.concatenate(list(blocks)) * self.relative_weights[:, None])[self.copies()]
-        weights, panel = self.case_weights, self.panel
-        parts = (sum_by(panel[run], t, weights[run], self.units) for run, t in runs_of(blocks))
+        weights, clusters = self.case_weights, self.clusters
+        parts = (sum_by(clusters[run], t, weights[run], self.units) for run, t in runs_of(blocks))
         return functools.reduce(np.add, parts)
 
     def unit_rows(self, blocks: Iterable[Any]) -> Iterator[np.ndarray]:
         """Rows whose products add up as those of `unit_totals` do, a run at a time for cases."""
-        if self.panel is not None:
+        if self.clusters is not None:
             yield self.unit_totals(blocks)
             return
         weights = self.relative_weights * np.sqrt(self.counts)

@@ -68,6 +68,8 @@ def reader_to_json(reader: ChoiceReader) -> dict[str, Json]:
     return {
         "formula": formula.text,
         "outcome": formula.outcome and _factor_to_json(formula.outcome),
+        "response": formula.response,
+        "levels": {name: label_to_json(levels) for name, levels in reader.levels.items()},
         "parts": [
             {
                 "terms": [[_factor_to_json(f) for f in term.factors] for term in part.terms],
@@ -115,7 +117,9 @@ def reader_from_json(stored: Stored, functions: Functions | None = None) -> Choi
         if not 0 <= reference < len(alternatives):
             raise ValueError("its reference is not among its alternatives")
         slots = Slots.shared(alternatives, reference)
-        return ChoiceReader(formula, roles, (generic, individual, specific), slots, context)
+        levels = {name: pd.Index(label_from_json(v)) for name, v in stored["levels"].items()}
+        encoders = (generic, individual, specific)
+        return ChoiceReader(formula, roles, encoders, slots, context, levels=frozendict(levels))
 
 
 def _require_safe(factor: Factor, columns: Container[str], context: Context) -> None:
@@ -147,7 +151,9 @@ def _formula_from_json(stored: Stored) -> Formula:
         for part in typed(stored["parts"], list)
     )
     outcome = None if stored["outcome"] is None else _factor_from_json(stored["outcome"])
-    return Formula(typed(stored["formula"], str), outcome, parts)
+    if stored["response"] not in (None, "ranking", "counts"):
+        raise ValueError(f"{stored['response']!r:.40} is not a kind of response")
+    return Formula(typed(stored["formula"], str), outcome, parts, stored["response"])
 
 
 def _outside_to_json(value: object) -> Json:

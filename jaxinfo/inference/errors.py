@@ -10,6 +10,24 @@ from jaxinfo.backend.threads import one_blas_thread
 from jaxinfo.inference.leverage import Leverages
 
 
+class FreedomOfCoefficients(NamedTuple):
+    """Stands in for `Leverages` where only each coefficient's degrees of freedom are known.
+
+    Attributes:
+        basis: from a function's slopes in the parameters to those in the coefficients.
+    """
+
+    basis: np.ndarray
+    variances: np.ndarray
+    each: np.ndarray
+
+    def freedom(self, slopes: np.ndarray) -> np.ndarray:
+        """(S,) for sets of functions (S, q, K), pooled over the coefficients that they use."""
+        squares = np.sum((slopes @ self.basis) ** 2, axis=1).T
+        shares = squares * self.variances[:, None] + 1e-300 * (squares > 0)
+        return pooled_freedom(zip(shares, self.each, strict=True))
+
+
 class Part(NamedTuple):
     """The error that comes from one sample.
 
@@ -20,7 +38,7 @@ class Part(NamedTuple):
     """
 
     covariance: np.ndarray
-    leverages: Leverages | None
+    leverages: Leverages | FreedomOfCoefficients | None
     effect: np.ndarray
 
 

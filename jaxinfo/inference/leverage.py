@@ -91,7 +91,7 @@ class Spectra(NamedTuple):
         others = np.eye(count) - np.einsum("m,smpq->spq", copies, by_unit(self.leverages))
         # Units' residual scores are correlated, since they sum to zero.
         shared = self.directions @ (along * shrinking[..., None])
-        flat = shared.reshape(*shared.shape[:2], -1)
+        flat = shared.reshape(*shared.shape[:2], contrasts[0].size)
         pairs = ((flat * copies[:, None]).mT @ flat).reshape(len(flat), *shared.shape[2:] * 2)
         between = np.einsum("sfpgq,sfpgq->s", pairs, pairs + pairs.swapaxes(2, 4))
         variance = (noise(own) - noise(shared.mT @ shared)) @ copies + between

@@ -48,7 +48,7 @@ def robust_score_test(
     leverages = np.concatenate(
         [np.sum(rows @ inverse * rows, 1) for rows in sampling.unit_rows(scores())]
     )
-    copies = np.maximum(sampling.counts, 1) if sampling.panel is None else 1
+    copies = np.maximum(sampling.counts, 1) if sampling.clusters is None else 1
     mean, units = leverages.sum(), sampling.units
     variance = max(2 * (mean - np.sum(leverages**2 / copies)), 1e-12)
     size = max(mean * (units - mean) / variance - 1, 1e-3) / units

@@ -7,12 +7,14 @@ from jaxinfo.data.stored_files import read_model
 from jaxinfo.data.stored_values import Stored
 from jaxinfo.errors import DataError
 lazy from jaxinfo.data.stored_readers import Functions
+lazy from jaxinfo.models.logit.results import LogitFit, choice_from_json
 lazy from jaxinfo.models.relr.results import RelrFit
 lazy from jaxinfo.models.relr.stored import relr_from_json
 
-type Fit = RelrFit
+type Fit = LogitFit | RelrFit
 
 _LOADERS: Mapping[str, Callable[[Stored, Functions | None], Fit]] = frozendict(
+    choice=lambda content, functions: choice_from_json(content, functions),
     relr=lambda content, functions: RelrFit(relr_from_json(content)),
 )
 
@@ -21,7 +23,8 @@ def load(path: str | os.PathLike, functions: Functions | None = None) -> Fit:
     """The fit that `fit.save` wrote, without its sample. No code from the file is run.
 
     Args:
-        functions: your own functions that the formula calls, by the names that it gives them.
+        functions: your own functions that the formula calls, by the names that it gives them;
+            and the class of a family of your own, by its name.
 
     Raises:
         DataError: the file is missing, damaged, not a model, or from a newer release.

@@ -97,7 +97,7 @@ def calibration(
     """
     if isinstance(model, LogitFit):
         sample = model._tested(observed)
-        outcomes, log_p = sample.outcomes, model._estimate.log_probabilities(sample)
+        outcomes, log_p = sample.outcomes, sample.log_probabilities(model._known.multipliers)
     else:
         outcomes = read_outcomes(model, observed, **cases)
         log_p = read_log_probabilities(model, outcomes, "predictions")

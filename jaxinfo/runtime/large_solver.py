@@ -39,11 +39,33 @@ _MAX_ROUNDS = 6
 _MAX_PASSES = 400
 
 
+class Kernels(NamedTuple):
+    """What the passes add up, as in `core.sums`.
+
+    Attributes:
+        own: how many of the last parameters are a family's own, and not multipliers.
+    """
+
+    slope: Callable = sums.slope
+    curvature: Callable = sums.curvature
+    quick_curvature: Callable = sums.quick_curvature
+    own: int = 0
+
+
+OF_THE_DUAL = Kernels()
+
+
 def require_precision(precision: str) -> str:
     """`precision`, if it is one of the three."""
     if precision not in PRECISIONS:
         raise unknown_name("precision", precision, PRECISIONS)
     return precision
+
+
+def in_stages(free: np.ndarray, own: int) -> list[np.ndarray]:
+    """The masks to solve with in turn. A family's `own` parameters wait until the rest settle."""
+    first = free & (np.arange(len(free)) < len(free) - own)
+    return [first, free] if first.sum() < free.sum() else [free]
 
 
 def is_large(store: Store, size: int) -> bool:
@@ -59,15 +81,20 @@ def _bulk(store: Store, size: int) -> float:
 
 
 def solve_large(
-    passes: Passes, shift: np.ndarray | None, start: np.ndarray, free: np.ndarray, precision: str
+    passes: Passes,
+    shift: np.ndarray | None,
+    start: np.ndarray,
+    free: np.ndarray,
+    precision: str,
+    kernels: Kernels = OF_THE_DUAL,
 ) -> Solution:
     """As `core.solve`, but the result has no Hessian if there are many multipliers.
 
     Args:
         shift: the targets minus the base alternatives' means, or None.
     """
-    dual = _Dual(passes, np.zeros_like(start) if shift is None else shift, free, precision)
-    if len(start) > _MOST_DENSE:
+    dual = _Dual(passes, np.zeros_like(start) if shift is None else shift, free, precision, kernels)
+    if len(start) > _MOST_DENSE and kernels is OF_THE_DUAL:
         found = dual.solve_without_hessian(start) or dual.solve(start, None)
         return found or dual.solve_safely(start)
     with one_blas_thread():
@@ -83,7 +110,10 @@ class _Best(NamedTuple):
 
 
 class _Dual:
-    def __init__(self, passes: Passes, shift: np.ndarray, free: np.ndarray, precision: str) -> None:
+    def __init__(
+        self, passes: Passes, shift: np.ndarray, free: np.ndarray, precision: str, kernels: Kernels
+    ) -> None:
+        self.kernels = kernels
         self.passes, self.shift, self.free, self.precision = passes, shift, free, precision
         self.early = "float64" if precision == "float64" else "float32"
         self.last = "float32" if precision == "float32" else "float64"
@@ -103,6 +133,8 @@ class _Dual:
 
     def within(self, step: np.ndarray, reach: float) -> bool:
         """Whether a step moves no two utilities of a case apart by more than `reach`."""
+        if np.abs(step[len(step) - self.kernels.own :]).max(initial=0) > reach:
+            return False
         return not self.passes(sums.reach, step, step / reach, self.early)[0]
 
     def pilot(self, start: np.ndarray) -> tuple[np.ndarray, Frame | None]:
@@ -116,17 +148,21 @@ class _Dual:
         some = Passes(store.some(rows), weights[rows])
         if not some.total_weight > 0:
             return start, None
-        small = _Dual(some, self.shift, self.free, self.precision)
+        small = _Dual(some, self.shift, self.free, self.precision, self.kernels)
         return alongside(
-            lambda: some.compile([sums.slope, sums.reach], start, self.early),
+            lambda: some.compile([self.kernels.slope, sums.reach], start, self.early),
             lambda: small.solve_roughly(start),
         ) or (start, None)
 
     def solve_roughly(self, at: np.ndarray) -> tuple[np.ndarray, Frame] | None:
         """To within a standard error; None if the optimum may be infinite or not unique."""
+        if self.kernels is not OF_THE_DUAL:
+            found = self.solve_safely(at)
+            frame = dense_frame(np.asarray(found.hessian), self.free)
+            return None if found.status else (np.asarray(found.multipliers), frame)
         standard_error = 1 / np.sqrt(self.passes.total_weight)
         for _ in range(6):
-            value, gradient, hessian = self.evaluate(sums.quick_curvature, at, self.early)
+            value, gradient, hessian = self.evaluate(self.kernels.quick_curvature, at, self.early)
             if not (frame := dense_frame(hessian, self.free)).regular:
                 return None
             step = -frame.out(frame.into(gradient))
@@ -146,7 +182,9 @@ class _Dual:
 
         def evaluate(whitened: np.ndarray, best: _Best) -> Point:
             if known is None or best.length is not None:
-                value, gradient = self.evaluate(sums.slope, at + frame.out(whitened), self.early)
+                value, gradient = self.evaluate(
+                    self.kernels.slope, at + frame.out(whitened), self.early
+                )
             else:
                 value, gradient = known
             gradient = frame.into(gradient)
@@ -171,11 +209,13 @@ class _Dual:
             at = self.approach(at, frame, self.close, 14)
         for _ in range(_MAX_ROUNDS):
             if quick:
-                value, gradient, hessian = self.evaluate(sums.quick_curvature, at, self.last)
+                value, gradient, hessian = self.evaluate(
+                    self.kernels.quick_curvature, at, self.last
+                )
                 quick = (frame := dense_frame(hessian, self.free)).suits_float32
             if not quick:
                 # Whatever the precision asked for, float32 cannot judge a nearly singular Hessian.
-                value, gradient, hessian = self.evaluate(sums.curvature, at, "float64")
+                value, gradient, hessian = self.evaluate(self.kernels.curvature, at, "float64")
                 frame = dense_frame(hessian, self.free)
             if frame is None or not frame.regular:
                 break
@@ -191,12 +231,23 @@ class _Dual:
 
     def solve_safely(self, start: np.ndarray) -> Solution:
         """By Newton's method, with a Hessian from every pass."""
+        of_the_dual = self.kernels is OF_THE_DUAL
+
+        def is_finite(at: np.ndarray, step: np.ndarray) -> bool:
+            if of_the_dual:
+                return self.passes(sums.unproven, at, step)[0] == 0
+            return self.within(np.asarray(step), 0.1)
+
         objective = Objective(
-            derivatives=lambda at: self.evaluate(sums.curvature, np.asarray(at), "float64"),
-            is_finite=lambda at, step: self.passes(sums.unproven, at, step)[0] == 0,
+            lambda at: self.evaluate(self.kernels.curvature, np.asarray(at), "float64"),
+            is_finite,
             rounding=target_rounding(self.shift),
+            convex=of_the_dual,
         )
-        return jax.device_get(newton_solve(objective, start, self.free, on_host=True))
+        for free in in_stages(self.free, self.kernels.own):
+            found = jax.device_get(newton_solve(objective, start, free, on_host=True))
+            start = found.multipliers
+        return found
 
     def is_last(self, step: np.ndarray, length: float) -> bool:
         """Whether a Newton step leaves the Hessian as it is, which also proves the optimum finite.
@@ -222,7 +273,7 @@ class _Dual:
             )
 
         hessian = LinearOperator((len(at), len(at)), product, dtype=float)
-        value, gradient = self.evaluate(sums.slope, at, self.last)
+        value, gradient = self.evaluate(self.kernels.slope, at, self.last)
         # A singular Hessian cannot reach a random right side, which has a part outside its range.
         probe = np.random.default_rng(0).choice([-1.0, 1.0], len(at))
         with np.errstate(all="ignore"):

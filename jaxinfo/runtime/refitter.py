@@ -7,8 +7,9 @@ import numpy as np
 
 from jaxinfo.backend.threads import one_blas_thread
 from jaxinfo.core.design import Design
+from jaxinfo.core.newton import Solution
 from jaxinfo.core.objective import Problem
-from jaxinfo.core.refits import refit_many
+from jaxinfo.core.refits import Anchored, Refit, refit_many
 from jaxinfo.core.solver import solve
 from jaxinfo.core.status import Status
 from jaxinfo.runtime.anchoring import make_anchor, sweep_block
@@ -65,7 +66,11 @@ class Refits(NamedTuple):
 
 
 def plan_refits(
-    design: Design, resampler: Resampler, memory: float | None, extra_bytes: int = 0
+    design: Design,
+    resampler: Resampler,
+    memory: float | None,
+    extra_bytes: int = 0,
+    cpu_lanes: int = 64,
 ) -> tuple[Plan, int]:
     """The chunks for refitting this design, and the cases in a block of the sweep.
 
@@ -74,11 +79,11 @@ def plan_refits(
     """
     block, alternatives = sweep_block(design), design.log_prior.shape[1]
     lane_bytes = 16 * resampler.size + 40 * block * alternatives + 32 * design.size**2
-    return plan_chunks(lane_bytes + extra_bytes, memory), block
+    return plan_chunks(lane_bytes + extra_bytes, memory, cpu_lanes), block
 
 
 class Refitter:
-    """Solves replicates of one fitted model."""
+    """Solves replicates of one fitted logit. Other families override its first three methods."""
 
     def __init__(self, fitted: Fitted, resampler: Resampler, block: int) -> None:
         self._fitted, self._resampler = fitted, resampler
@@ -90,9 +95,7 @@ class Refitter:
         self._basis = whitening_basis(fitted.hessian, fitted.free)
         units = resampler.unit_of_case
         units = None if units is None else pad(units, size, np.int32)
-        anchor = make_anchor(
-            fitted.design, fitted.choices, self._weights, fitted.tallies, units, block
-        )
+        anchor = self._anchor(units, block)
         with one_blas_thread():
             curvature = find_curvature(
                 fitted.design,
@@ -104,48 +107,72 @@ class Refitter:
             )
         self.anchor, self._curvature = OnEachDevice(anchor), OnEachDevice(curvature)
 
-    def __call__(self, counts: Any, pulls: np.ndarray | None = None) -> Refits:
+    def _anchor(self, units: np.ndarray | None, block: int) -> Anchored:
+        fitted = self._fitted
+        return make_anchor(
+            fitted.design, fitted.choices, self._weights, fitted.tallies, units, block
+        )
+
+    def _exactly(
+        self, weights: np.ndarray, moments: np.ndarray | None, start: np.ndarray
+    ) -> Solution:
+        """The safeguarded solution, with its multipliers and value measured from the anchor."""
+        problem = Problem(self._design, self._fitted.choices, moments)
+        return jax.device_get(solve(problem, weights, start=start, free=self._fitted.free))
+
+    def _refit_many(self, *arrays: Any) -> Refit:
+        return refit_many(self.anchor(), self._curvature(), *arrays, warm_up=self._warm_up)
+
+    def __call__(
+        self, counts: Any, pulls: np.ndarray | None = None, starts: np.ndarray | None = None
+    ) -> Refits:
         """Solve for unit weights (B, units), with targets moved by `pulls`, (B, K)."""
         fitted, lanes = self._fitted, len(counts)
         shape = (fitted.tallies.shape[1], len(fitted.free))
         shift, gradient = np.zeros((2, lanes, shape[1]))
         loss, tallies, solved = np.zeros(lanes), np.zeros((lanes, shape[0])), np.zeros(lanes, bool)
         if self._curvature() is not None:
-            found = refit_many(
-                self.anchor(),
-                self._curvature(),
-                counts,
-                shift if pulls is None else pulls,
-                np.zeros(shape) if fitted.tally_pulls is None else fitted.tally_pulls,
-                warm_up=self._warm_up,
-            )
+            tally_pulls = np.zeros(shape) if fitted.tally_pulls is None else fitted.tally_pulls
+            found = self._refit_many(counts, shift if pulls is None else pulls, tally_pulls, starts)
             shift, loss, gradient, tallies, solved = (np.array(part) for part in found[:5])
         status, runaway = np.zeros(lanes, np.int8), np.zeros((lanes, len(fitted.readout)))
         refits = Refits(shift, loss, gradient, tallies, status, runaway)
         for lane in np.flatnonzero(~solved):
-            exact = self._solve(np.asarray(counts)[lane], None if pulls is None else pulls[lane])
+            own = (None if rows is None else rows[lane] for rows in (pulls, starts))
+            exact = self._solve(np.asarray(counts)[lane], *own)
             for column, value in zip(refits, exact, strict=True):
                 column[lane] = value
         return refits
 
-    def _solve(self, counts: np.ndarray, pull: np.ndarray | None) -> tuple[Any, ...]:
+    def _solve(
+        self, counts: np.ndarray, pull: np.ndarray | None, start: np.ndarray | None
+    ) -> tuple[Any, ...]:
         fitted = self._fitted
         weights = self._resampler.by_case(counts, self._size) * self._weights
         total, tallies = weights.sum(), weights @ fitted.tallies
         if fitted.tally_pulls is not None:
             pull = tallies @ fitted.tally_pulls + (0 if pull is None else pull)
-        problem = Problem(self._design, fitted.choices, None if pull is None else pull / total)
         origin = np.zeros(len(fitted.free))
-        found = jax.device_get(solve(problem, weights, start=origin, free=fitted.free))
-        shift, pull = found.multipliers, origin if pull is None else pull
-        if found.status in (Status.INFEASIBLE, Status.NOT_CONVERGED):
-            return np.nan, np.nan, np.nan, tallies, found.status, np.nan
-        runaway = 0.0 if found.status == Status.CONVERGED else self._runaway(found, total)
-        loss, gradient = found.value * total + pull @ shift, found.gradient * total + pull
-        return shift, loss, gradient, tallies, found.status, runaway
+        found = self._exactly(
+            weights, None if pull is None else pull / total, origin if start is None else start
+        )
+        return self.outcome(found, total, tallies, origin if pull is None else pull)
 
-    def _runaway(self, found: Any, total: float) -> np.ndarray:
+    def outcome(
+        self, found: Solution, total: float, tallies: np.ndarray, pull: np.ndarray
+    ) -> tuple[Any, ...]:
+        """A row of `Refits`, from the safeguarded solution for weights with this total."""
+        shift = found.multipliers
+        if found.status in (Status.INFEASIBLE, Status.NOT_CONVERGED):
+            nothing = np.full(len(self._fitted.readout), np.nan)
+            return shift * np.nan, np.nan, shift * np.nan, tallies, found.status, nothing
+        loss, gradient = found.value * total + pull @ shift, found.gradient * total + pull
+        return shift, loss, gradient, tallies, found.status, self._runaway(found, total)
+
+    def _runaway(self, found: Solution, total: float) -> np.ndarray:
         """Only coefficients along the Hessian's flat directions fail; the rest have limits."""
+        if found.status == Status.CONVERGED:
+            return np.zeros(len(self._fitted.readout))
         fitted, basis = self._fitted, self._basis[:, self._fitted.free]
         spreads, directions = np.linalg.eigh(basis.T @ np.nan_to_num(found.hessian * total) @ basis)
         flat = directions[:, spreads <= max(_FLAT_CURVATURE, spreads[0])]

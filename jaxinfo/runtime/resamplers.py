@@ -21,7 +21,7 @@ class Given(NamedTuple):
 
 
 class Aggregated(NamedTuple):
-    """Very large frequencies, resampled by NumPy's binomials in time linear in the rows.
+    """Very large or fractional frequencies, drawn by NumPy in time linear in the rows.
 
     Attributes:
         strata: the units of each.
@@ -64,7 +64,7 @@ class Resampler:
                 generator = np.random.default_rng([seed, first + lane])
                 for units in self.scheme.strata:
                     total = self.expected[units].sum()
-                    draws = int(total) - self.scheme.spared
+                    draws = round(total) - self.scheme.spared
                     counts[units] = generator.multinomial(draws, self.expected[units] / total)
                     counts[units] *= total / draws
             return table
@@ -90,7 +90,7 @@ def urn_for(expected: np.ndarray, strata: np.ndarray | None, size: int) -> Urn |
         return Urn(np.int32(units))
     strata = np.zeros(units, dtype=int) if strata is None else strata
     order = np.argsort(strata, kind="stable")
-    if balls > max(_FEW_BALLS, _MOST_BALLS_PER_UNIT * units):
+    if balls > max(_FEW_BALLS, _MOST_BALLS_PER_UNIT * units) or (expected % 1).any():
         return Aggregated(np.split(order, np.flatnonzero(np.diff(strata[order])) + 1), spared)
     sizes = np.bincount(strata, expected).astype(int)
     drawn = np.repeat(np.arange(len(sizes)), np.maximum(sizes - spared, 0))

@@ -110,9 +110,10 @@ class Decomposition:
         An alternative's part is Σ p log(p/q) − p + q, which is never negative.
         """
         full, sample = self.estimate, self.estimate.sample
-        p, size = np.exp(full.log_probabilities(sample)), len(full.multipliers)
+        p, size = np.exp(sample.log_probabilities(full.multipliers)), len(full.multipliers)
         for own in sample.design.split(np.arange(size))[1][-len(self.varying) :]:
-            q = np.exp(restricted(full, ~np.isin(np.arange(size), own)).log_probabilities(sample))
+            without = restricted(full, ~np.isin(np.arange(size), own))
+            q = np.exp(sample.log_probabilities(without.multipliers))
             parts = sample.sampling.mass @ special.kl_div(p, q)
             yield parts / (parts.sum() or np.nan)
 

@@ -10,15 +10,14 @@ import pandas as pd
 from scipy import sparse
 
 from jaxinfo.core.subsets import solve_subsets
-from jaxinfo.errors import DataError
+from jaxinfo.errors import DataError, listing
 from jaxinfo.models.decomposition.contrasts import MEASURES, Contrasts, group_masks, plan_contrasts
 from jaxinfo.models.logit.estimates import Estimate, estimate
-from jaxinfo.models.logit.refitting import LogitRefitter
+from jaxinfo.models.logit.refitting import LogitRefitter, plan_replicates
 from jaxinfo.models.resampling.binding import Binding
 from jaxinfo.models.resampling.results import Kind
 from jaxinfo.runtime.anchoring import make_anchor, sweep_block
 from jaxinfo.runtime.chunks import OnEachDevice, Plan, chunk_of, plan_chunks, run_chunks
-from jaxinfo.runtime.refitter import plan_refits
 
 type Terms = Sequence[str] | Mapping[str, Sequence[str] | str] | None
 # With fewer rows to refit than this, solving one subset at a time is done before compiling is.
@@ -28,12 +27,20 @@ _ROUND = 1024
 
 
 def restricted(full: Estimate, mask: np.ndarray) -> Estimate:
-    """The model with its constants and only some of its other constraints."""
+    """The model with its constants and only some of its other constraints.
+
+    A family's own parameters stay at their fitted values, since few terms may not identify them.
+    """
     coefficients = full.coefficients
     free = coefficients.free & (mask | coefficients.constants)
-    if (free == coefficients.free).all():
+    if (free == coefficients.free)[~coefficients.own].all():
         return full
-    return estimate(full.sample, replace(coefficients, free=free), full.targets)
+    pinned = np.where(coefficients.own, full.multipliers, coefficients.pinned)
+    return estimate(
+        full.sample,
+        replace(coefficients, free=free & ~coefficients.own, pinned=pinned),
+        full.targets,
+    )
 
 
 def information_value(full: Estimate, terms: Sequence[str] | str) -> float:
@@ -69,7 +76,16 @@ class Importance:
             raise DataError("A term is listed more than once.")
         groups: Any = terms if isinstance(terms, Mapping) else {term: term for term in terms or ()}
         masks = group_masks(groups, coefficients.names, coefficients.terms)
-        left = coefficients.free & ~coefficients.constants & ~np.any(list(masks.values()), axis=0)
+        if (named := coefficients.own & np.any(list(masks.values()), axis=0)).any():
+            raise DataError(
+                f"{listing(coefficients.names[named])} is in every subset, so it has no share."
+            )
+        left = (
+            coefficients.free
+            & ~coefficients.constants
+            & ~coefficients.own
+            & ~np.any(list(masks.values()), axis=0)
+        )
         rest = [
             (term, left & (coefficients.terms == term))
             for term in pd.unique(coefficients.terms[left])
@@ -84,7 +100,11 @@ class Importance:
     def rows(self) -> pd.Index:
         """What every subset holds comes first, if there is any."""
         coefficients = self.full.coefficients
-        held = {"constants": coefficients.constants.any(), "fixed": coefficients.pinned.any()}
+        held = {
+            "constants": coefficients.constants.any(),
+            "fixed": coefficients.pinned[~coefficients.own].any(),
+            "family": coefficients.own.any(),
+        }
         first = " and ".join(name for name, present in held.items() if present)
         return pd.Index([first] * bool(first) + self.names, name="term")
 
@@ -112,6 +132,7 @@ class Importance:
         if (
             len(masks) * max(full.sample.design.log_prior.size, _CALL_ROWS) > _FEW_ROWS
             and not full.coefficients.pinned.any()
+            and full.is_plain
         ):
             divergences, solved = _solve_together(restricted(full, masks[0]), masks)
             solved[[0, -1]] = False
@@ -162,22 +183,28 @@ class ImportanceSource:
     def statistics(self) -> list[tuple[str, float, Kind]]:
         """Named as in "shapley[cost]"."""
         table = self.importance.table()
-        # Only with pinned multipliers can a further constraint lower the divergence.
-        kind = Kind.DIFFERENCE if self.importance.full.coefficients.pinned.any() else Kind.SHARE
+        # Only in a plain logit with nothing pinned does a further constraint always add.
+        full = self.importance.full
+        kind = (
+            Kind.SHARE if full.is_plain and not full.coefficients.pinned.any() else Kind.DIFFERENCE
+        )
         return [(f"{m}[{term}]", value, kind) for m in MEASURES for term, value in table[m].items()]
 
     def run(self, seed: int, wanted: range, progress: bool | None) -> tuple[np.ndarray, np.ndarray]:
         """See `Source`. Subsets take turns, so that only one is laid out in memory at a time."""
         importance, full = self.importance, self.importance.full
-        plan, block = plan_refits(full.sample.design, self.binding.resampler, None)
+        plan, block = plan_replicates(full, self.binding.resampler, None)
         estimates = [restricted(full, mask) for mask in importance.subset_masks]
 
-        def of_subset(subset: Estimate, replicates: range) -> Any:
+        own = full.coefficients.own
+
+        def of_subset(subset: Estimate, replicates: range, starts: np.ndarray | None) -> Any:
             refitter = LogitRefitter(subset, self.binding, block)
 
             def compute(first: int) -> Any:
-                found = refitter(seed, first, plan.lanes)
-                return found.divergence, found.cross_entropy, found.status
+                some = None if starts is None else chunk_of(starts, first % _ROUND, plan.lanes)
+                found = refitter(seed, first, plan.lanes, some)
+                return found.divergence, found.cross_entropy, found.status, found.multipliers
 
             return run_chunks(compute, replicates, plan)
 
@@ -185,11 +212,17 @@ class ImportanceSource:
             replicates = range(max(first, wanted.start), min(first + _ROUND, wanted.stop))
             values = np.zeros((_ROUND, importance.matrix.shape[0]))
             status, rows = np.zeros(_ROUND, np.int8), np.array(replicates) - first
+            starts = np.zeros((_ROUND, len(own))) if own.any() else None
+            whole = of_subset(full, replicates, starts)
+            if starts is not None:
+                starts[rows] = np.nan_to_num(whole[3] - full.multipliers) * own
             for subset, refit in enumerate(estimates):
-                divergence, denominator, codes = of_subset(refit, replicates)
+                divergence, _, codes, _ = (
+                    whole if refit is full else of_subset(refit, replicates, starts)
+                )
                 values[rows] += np.outer(divergence, importance.matrix[:, [subset]].toarray())
                 status[rows] = np.maximum(status[rows], codes)
-            values[rows] /= denominator[:, None]  # the last subset is the whole model
+            values[rows] /= whole[1][:, None]
             return values, status
 
         return run_chunks(compute, wanted, Plan(_ROUND, 0), progress, partial=True)

@@ -17,7 +17,7 @@ from jaxinfo.models.decomposition.importance import (
     information_value,
 )
 from jaxinfo.models.decomposition.reduced import ComponentLogit
-from jaxinfo.models.logit.estimates import Estimate
+from jaxinfo.models.logit.estimates import Estimate, Known
 from jaxinfo.models.logit.model import ChoiceModel
 from jaxinfo.models.logit.replicates import LogitSource
 from jaxinfo.models.resampling.results import Bootstrap, Kind, run_bootstrap
@@ -28,7 +28,11 @@ class Decomposing:
     """Part of `LogitFit`."""
 
     _model: ChoiceModel
-    _estimate: Estimate
+    _known: Known
+
+    @property
+    def _estimate(self) -> Estimate:
+        raise NotImplementedError
 
     @in_float64
     def information_value(self, terms: Sequence[str] | str) -> float:
@@ -141,14 +145,23 @@ class Decomposing:
     @in_float64
     def sum_to_zero(self, kind: str | None = None, level: float = 0.95) -> pd.DataFrame:
         """`table` for the individual attributes, coded to sum to zero over all alternatives."""
-        estimate, found = self._estimate, self._decomposition(False)
-        rows = estimate.sample.design.split(estimate.coefficients.uncentring())[1]
+        estimate, reader = self._known, self._model.reader
+        generic, individual, labels = (
+            len(reader.encoders[0].names),
+            reader.encoders[1].names,
+            reader.slots.labels,
+        )
+        if not individual:
+            raise DataError("The model has no constants or individual attributes.")
+        rows = estimate.coefficients.uncentring()[generic:][: len(individual) * (len(labels) - 1)]
+        rows = rows.reshape(len(individual), len(labels) - 1, -1)
         readout = sum_to_zero(rows.swapaxes(1, 2)).swapaxes(1, 2).reshape(-1, rows.shape[2])
-        names = [f"{name}:{label}" for name in found.individual for label in found.labels]
+        names = [f"{name}:{label}" for name in individual for label in labels]
         errors = estimate.errors(kind).standard_errors(estimate.widened(readout))
         return wald_table(pd.Series(readout @ estimate.multipliers, names), *errors, level)
 
     def _decomposition(self, standardize: bool) -> Decomposition:
+        self._estimate.require_plain("Soofi's quadratic form describes")
         slots = self._model.reader.slots
         labels = slots.alternatives[slots.codes[0]]
         return Decomposition(

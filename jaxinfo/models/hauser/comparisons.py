@@ -16,14 +16,13 @@ from jaxinfo.errors import DataError
 from jaxinfo.models.hauser.estimation import log_probabilities_for
 from jaxinfo.models.hauser.nulls import make_null
 from jaxinfo.models.logit.estimates import Estimate
-from jaxinfo.models.logit.refitting import LogitRefitter
+from jaxinfo.models.logit.refitting import LogitRefitter, plan_replicates
 from jaxinfo.models.logit.results import LogitFit
 from jaxinfo.models.resampling.binding import Binding, Population, bind
 from jaxinfo.models.resampling.results import Bootstrap, Kind, run_bootstrap
 from jaxinfo.models.resampling.statistics import unit_derivatives
 from jaxinfo.runtime.chunks import plan_chunks, run_chunks
 from jaxinfo.runtime.padding import padded_size
-from jaxinfo.runtime.refitter import plan_refits
 
 
 class _Entrant(NamedTuple):
@@ -123,7 +122,7 @@ class _Comparison:
         plan, refitters = plan_chunks(16 * resampler.size, None), {}
         for position, (_, estimate) in enumerate(self.entrants):
             if estimate is not None:
-                own_plan, block = plan_refits(estimate.sample.design, resampler, None)
+                own_plan, block = plan_replicates(estimate, resampler, None)
                 # Fits may be padded differently, but padding does not change the draws.
                 binding = estimate.sample.bind(self.scheme)
                 plan = min(plan, own_plan)
@@ -181,10 +180,10 @@ def _read_entrants(
             return _Entrant(
                 outcomes.at_chosen(read_log_probabilities(model, outcomes, "predictions"))
             )
-        estimate, sample = model._estimate, model._tested(data)
+        estimate, sample = model._known, model._tested(data)
         if not np.array_equal(sample.weights[: len(sample)], tested.weights[: len(tested)]):
             raise DataError("The fits must have the same weights and frequencies.")
         log_chosen = outcomes.at_chosen(log_probabilities_for(estimate, sample, tested))
-        return _Entrant(log_chosen, estimate if sample is estimate.sample else None)
+        return _Entrant(log_chosen, model._estimate if sample is estimate.own_sample else None)
 
     return outcomes, [read(model) for model in models]

@@ -6,10 +6,10 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, special
 
 from jaxinfo.core.design import Design, utilities
-from jaxinfo.core.hauser import Evidence, feature_covariances
+from jaxinfo.core.hauser import feature_covariances
 from jaxinfo.core.objective import dual_hessian
 from jaxinfo.errors import DataError
 from jaxinfo.inference.scores import left_by_fitting, robust_score_test
@@ -22,11 +22,12 @@ from jaxinfo.models.hauser.scoring import (
     surprise_variance,
     surprises,
 )
-from jaxinfo.models.logit.estimates import Estimate
-from jaxinfo.models.logit.gathering import with_leading_features
+from jaxinfo.models.hauser.tangents import Tangent, tangent_at_null
+from jaxinfo.models.logit.estimates import Estimate, Known
+from jaxinfo.models.logit.profiles import Profile
 from jaxinfo.models.logit.samples import Sample
+from jaxinfo.runtime.curvature import features_along
 from jaxinfo.runtime.padding import pad, unpad
-from jaxinfo.runtime.preconditioners import whitening_basis
 
 _IDENTITY = Finding.none(
     "On its own estimation data this model has I = EI by construction. Test it on hold-out data."
@@ -34,15 +35,15 @@ _IDENTITY = Finding.none(
 _LEAKED = Finding.none("The model was fitted to some of these cases. Test it on others only.")
 
 
-def assess_hold_out(estimate: Estimate, sample: Sample, null: Any) -> InformationTest:
+def assess_hold_out(estimate: Known, sample: Sample, null: Any) -> InformationTest:
     """Estimation error adds c′Cc to the variance of n (I − EI), and takes tr(HC) off its mean."""
     scored = _score(estimate, sample, null)
-    if sample.nested_with(estimate.sample):
+    if estimate.own_sample is not None and sample.nested_with(estimate.own_sample):
         return scored.conclude(_LEAKED, _LEAKED)
     accuracy = scored.accuracy_obstacle
     if accuracy is None:
         # An earlier fit's features count too, since its error is in the covariance.
-        fitted = with_leading_features(sample.fitted(estimate.multipliers), sample.inherited)
+        fitted = sample.fitted(estimate.multipliers, estimate.earlier_theta())
         values = pad(scored.log_ratio, len(sample.base))
         slopes = np.asarray(feature_covariances(values, fitted, sample.weights))
         variance = surprise_variance(scored.evidence, scored.outcomes)
@@ -63,31 +64,30 @@ def assess_in_sample(estimate: Estimate, null: Any) -> InformationTest:
     return tested.scored.conclude(tested.accuracy(), tested.significance())
 
 
-def null_from_fit(estimate: Estimate, sample: Sample, tested: Sample, description: str) -> Null:
+def null_from_fit(estimate: Known, sample: Sample, tested: Sample, description: str) -> Null:
     """Another fit as the null. `sample` is its own reading of the tested cases."""
     log_q = log_probabilities_for(estimate, sample, tested)
     same_slots = sample.slots.alternatives.equals(tested.slots.alternatives)
-    if sample is not estimate.sample or estimate.targets.any_external or not same_slots:
+    if sample is not estimate.own_sample or estimate.facts.external or not same_slots:
         return Null(description, log_q)
+    assert isinstance(estimate, Estimate)
+    design, free = sample.fitted(estimate.multipliers), estimate.coefficients.free
+    slots: np.ndarray | slice = slice(None)
     if sample.slots.packed != tested.slots.packed:
-        return Null(description, log_q)
-    slots = (
-        slice(None)
-        if sample.slots.packed
-        else np.argsort(sample.slots.codes[0])[tested.slots.codes[0]]
-    )
-    spreads = np.where(estimate.coefficients.free, np.sqrt(np.diag(estimate.mean_hessian)), 1)
-    return Null(
-        description,
-        log_q,
-        True,
-        Estimated(sample.design, estimate.coefficients.free, spreads, slots),
-    )
+        features = features_along(unpad(design, len(sample)), np.eye(design.size))
+        features = sample.slots.moved(features, tested.slots, 0)
+        design = Design(features, features[:, 0, :0], features[..., :0], log_q)
+    elif not sample.slots.packed:
+        slots = np.argsort(sample.slots.codes[0])[tested.slots.codes[0]]
+    spreads = np.where(free, np.sqrt(np.diag(estimate.expected_hessian)), 1)
+    return Null(description, log_q, True, Estimated(design, free, spreads, slots))
 
 
-def log_probabilities_for(estimate: Estimate, sample: Sample, tested: Sample) -> np.ndarray:
+def log_probabilities_for(estimate: Known, sample: Sample, tested: Sample) -> np.ndarray:
     """A fit's log-probabilities for its `sample`, in the slots of another reading of it."""
-    log_p = sample.moved_to(tested.cases, tested.slots, estimate.log_probabilities(sample))
+    log_p = sample.moved_to(
+        tested.cases, tested.slots, sample.log_probabilities(estimate.multipliers)
+    )
     mine, theirs = sample.outcomes.labels, tested.outcomes.labels
     if not (mine.equals(theirs) and np.array_equal(np.isfinite(log_p), tested.available)):
         raise DataError(
@@ -96,16 +96,12 @@ def log_probabilities_for(estimate: Estimate, sample: Sample, tested: Sample) ->
     return log_p
 
 
-def _score(estimate: Estimate, sample: Sample, null: Any) -> Scored:
+def _score(estimate: Known, sample: Sample, null: Any) -> Scored:
     return Scored(
-        estimate.log_probabilities(sample), make_null(null, sample.outcomes), sample.outcomes
+        sample.log_probabilities(estimate.multipliers),
+        make_null(null, sample.outcomes),
+        sample.outcomes,
     )
-
-
-def _covariances(values: np.ndarray, log_p: np.ndarray, sample: Sample) -> np.ndarray:
-    size = len(sample.base)
-    fitted = sample.design._replace(log_prior=pad(log_p, size))
-    return np.asarray(feature_covariances(pad(values, size), fitted, sample.weights))
 
 
 @dataclass(frozen=True)
@@ -128,7 +124,7 @@ class InSample:
         scored, targets = self.scored, self.estimate.targets
         if scored.accuracy_obstacle:
             return scored.accuracy_obstacle
-        slopes, rest, in_span = self._ratio
+        slopes, rest, in_span = self._at_fit.project(scored.log_ratio)
         terms, freedom = surprises(rest), 1.0
         if targets.any_external:
             terms = terms - targets.gaps @ (targets.pulls @ slopes)
@@ -159,7 +155,7 @@ class InSample:
             values = self._feature(estimated, mix)
             whole, rest = (
                 evidence_of(scored.log_p, scored.log_p - values, outcomes),
-                self._project(values)[1],
+                self._at_fit.project(values).rest,
             )
             left.append([outcomes.weights @ terms.variance for terms in (rest, whole)])
             spreads.append(surprise_variance(rest, outcomes))
@@ -167,7 +163,7 @@ class InSample:
         extra = max(estimated.free.sum() * unexplained / total - 1, 0)
         if not extra:
             return 1.0
-        apart = self._project(scored.log_ratio - scored.refitting_the_null())[1]
+        apart = self._at_fit.project(scored.log_ratio - scored.refitting_the_null()).rest
         distance = outcomes.weights @ apart.variance / (sum(spreads) / unexplained)
         return 1 + extra**2 / (distance + extra)
 
@@ -181,6 +177,12 @@ class InSample:
         if self.obstacle:
             return self.obstacle
         sampling, count = self.estimate.sample.sampling, self.restrictions
+        if self.estimate.has_profile:
+            slopes = self.tested_basis.T @ self.at_null.information
+            gaps = slopes @ (self.estimate.multipliers - self.at_null.theta)
+            ratio = Profile(self.estimate).ratio(slopes, gaps)
+            note = f"penalised likelihood ratio, χ² with {count} degrees of freedom"
+            return Finding(ratio, float(special.chdtrc(count, ratio)), note, count)
         if sampling.simple:
             return self.scored.likelihood_ratio(count)
         if sampling.units <= count:
@@ -198,12 +200,11 @@ class InSample:
             return Finding.none("With external moments the fit does not maximise the likelihood.")
         if not null.proper:
             return IMPROPER_NULL
-        nested = not self.scored.accuracy_obstacle and self._ratio[2]
+        nested = not self.scored.accuracy_obstacle and self._null_tangent is not None
         if nested and null.estimated is not None:
             # If one irregular mix of the null's features is in the span, all of them are.
-            nested = self._project(self._feature(null.estimated, *self._mixes(null.estimated, 1)))[
-                2
-            ]
+            mix = self._feature(null.estimated, *self._mixes(null.estimated, 1))
+            nested = self.at_null.project(mix).exact
         if not nested:
             return Finding.none(
                 "The null is not a special case of the model, so 2nI is not χ². "
@@ -225,31 +226,36 @@ class InSample:
         return left_by_fitting(sample.units, sample.outcomes.available, fitted)
 
     @property
-    def null_multipliers(self) -> np.ndarray:
-        """The multipliers with which the model gives the null's probabilities."""
-        return self.estimate.multipliers - self._ratio[0]
+    def at_null(self) -> Tangent:
+        """The model where it gives the null's probabilities. There must be no `obstacle`."""
+        assert self._null_tangent is not None
+        return self._null_tangent
 
     @cached_property
     def tested_basis(self) -> np.ndarray:
         """(K, restrictions): whitened at the null, and orthogonal to what it estimates."""
-        sample, estimated = self.estimate.sample, self.scored.null.estimated
-        free = self.estimate.coefficients.free
-        hessian = np.asarray(dual_hessian(self.null_multipliers, sample.design, sample.weights))
-        basis = whitening_basis(hessian, free)[:, free]
+        null, estimated = self.at_null, self.scored.null.estimated
         if estimated is None or not estimated.free.any():
-            return basis
+            return null.basis
         units = np.diag(1 / (estimated.spreads * np.ones(len(estimated.free))))[estimated.free]
-        nuisance = [self._project(self._feature(estimated, unit))[0] for unit in units]
-        return basis @ linalg.qr(basis.T @ hessian @ np.transpose(nuisance))[0][:, len(nuisance) :]
+        nuisance = [null.project(self._feature(estimated, unit)).slopes for unit in units]
+        turn = linalg.qr(null.basis.T @ null.information @ np.transpose(nuisance))[0]
+        return null.basis @ turn[:, len(nuisance) :]
 
     def null_scores(self) -> Iterator[np.ndarray]:
         """Each case's efficient score for the restrictions, a run of cases at a time."""
-        for gradients in self.estimate.sample.gradients(self.null_multipliers):
+        for gradients in self.estimate.sample.gradients(self.at_null.theta):
             yield -gradients @ self.tested_basis
 
     @cached_property
-    def _ratio(self) -> tuple[np.ndarray, Evidence, bool]:
-        return self._project(self.scored.log_ratio)
+    def _at_fit(self) -> Tangent:
+        return Tangent(
+            self.estimate.sample, self.estimate.multipliers, self.estimate.coefficients.free
+        )
+
+    @cached_property
+    def _null_tangent(self) -> Tangent | None:
+        return tangent_at_null(self.estimate, self.scored.null.log_q)
 
     def _feature(self, estimated: Estimated, multipliers: np.ndarray) -> np.ndarray:
         sample = self.estimate.sample
@@ -257,13 +263,3 @@ class InSample:
             *(pad(by_case[: len(sample)], len(sample.base)) for by_case in estimated.design)
         )
         return unpad(utilities(multipliers, padded), len(sample))[:, estimated.slots]
-
-    def _project(self, values: np.ndarray) -> tuple[np.ndarray, Evidence, bool]:
-        """The slopes of `values` on the features, the rest's terms, and whether it is nil."""
-        sample, log_p = self.estimate.sample, self.scored.log_p
-        covariances = _covariances(values, log_p, sample)
-        slopes = self.estimate.inverse_hessian @ covariances
-        explained = unpad(utilities(slopes, sample.design), len(sample))
-        rest = evidence_of(log_p, log_p - (values - explained), sample.outcomes)
-        left = sample.outcomes.weights @ rest.variance
-        return slopes, rest, left <= 1e-12 * (slopes @ covariances) + 1e-20 * len(sample)

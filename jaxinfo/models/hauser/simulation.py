@@ -22,7 +22,7 @@ def simulated_p_value(tested: InSample, replicates: int, seed: int) -> float:
     plan = plan_chunks(24 * sample.design.log_prior.size, None)
     if sample.sampling.simple:
         observed = sample.sampling.total(tested.null_scores())
-        simulator = ChoiceSimulator(sample, sample.fitted(tested.null_multipliers))
+        simulator = ChoiceSimulator(sample, tested.at_null.design)
 
         def sums(first: int) -> np.ndarray:
             return observed + simulator.shifts(seed, first, plan.lanes) @ tested.tested_basis

@@ -14,8 +14,9 @@ from jaxinfo.data.choices import ChoiceReader, Roles
 from jaxinfo.data.encoding import INTERCEPT, Encoder
 from jaxinfo.data.formulas import Formula
 from jaxinfo.data.layouts import Slots
-from jaxinfo.errors import DataError, EstimationError
-from jaxinfo.families.logit import Logit
+from jaxinfo.errors import DataError, EstimationError, listing
+from jaxinfo.families.logit import checked_family
+from jaxinfo.families.protocol import Family
 from jaxinfo.models.logit.array_samples import (
     array_sample,
     require_finite_attributes,
@@ -34,6 +35,7 @@ from jaxinfo.runtime.stores import Store, gathered
 def fit_arrays(
     arrays: Arrays,
     *,
+    family: Family | None = None,
     constants: bool = True,
     names: Sequence[str] | None = None,
     fixed: Mapping[str, float] | None = None,
@@ -47,7 +49,7 @@ def fit_arrays(
         constants: give each alternative but the first a constant.
         names: of the generic, then the individual, then the specific attributes; by default
             x0, x1, ...
-        fixed, precision: as for `fit_logit`.
+        family, fixed, precision: as for `fit_logit`. Alternatives are labelled 0, 1, ...
         memory: the budget in bytes for attributes in flight, or on each GPU. By default a CPU
             holds 16 MB a core, and a GPU keeps as much as half its memory holds.
         distributed: every process of `jax.distributed` makes this call with its own cases, and
@@ -61,6 +63,10 @@ def fit_arrays(
         raise DataError("Pass the data as in ji.Arrays(choices=y, individual=x).")
     if memory is not None and not (isinstance(memory, Real) and float(memory) >= 2**20):
         raise DataError(f"`memory` is in bytes, and must be at least a megabyte, not {memory!r}.")
+    if (family := checked_family(family)).categories:
+        raise DataError(
+            f"This family reads {listing(family.categories)} from a table. Use fit_logit."
+        )
     attributes, cases, width = read_attributes(arrays)
     chosen, sampling = read_observations(arrays, attributes.available, cases, width)
     last, totals = chosen.max(), np.array([sampling.mass.sum(), sampling.counts.sum()])
@@ -78,21 +84,21 @@ def fit_arrays(
         individual = np.append(0.0, [] if individual is None else individual)
         return Centres(individual, np.zeros((width, 0)) if specific is None else specific)
 
-    coefficients = lay_out_coefficients(reader, typical, fixed)
+    coefficients = lay_out_coefficients(reader, family, typical, fixed)
     stored = {"memory": memory, "distributed": distributed}
-    sample = array_sample(attributes, chosen, sampling, coefficients.centres, **stored)
+    sample = array_sample(attributes, chosen, sampling, coefficients.centres, family, **stored)
     size = len(coefficients.free)
     targets = Targets.of_the_sample(len(cases), size)
     try:
         solved = estimate(sample, coefficients, targets, None, require_precision(precision))
     except EstimationError:
         # No fit survives a missing value, so only a failure needs the pass that looks for one.
-        require_finite_attributes(sample, reader, size)
+        require_finite_attributes(sample, reader, coefficients.size)
         raise
     if distributed:
         _finish_sums(solved)
     return LogitFit(
-        ChoiceModel(reader, Logit(), coefficients, solved.multipliers), solved, sample, None
+        ChoiceModel(reader, family, coefficients, solved.multipliers), solved, sample, None
     )
 
 
@@ -119,4 +125,4 @@ def _finish_sums(solved: Estimate) -> None:
     """Sums over hosts need every host, so none is left for when only one prints the result."""
     solved.covariance("robust")
     solved.covariance()
-    _ = solved.totals, solved.moments
+    _ = solved.totals, solved.information, solved.is_plain and solved.moments

@@ -15,6 +15,8 @@ from jaxinfo.data.encoding import INTERCEPT
 from jaxinfo.data.layouts import Slots, naming
 from jaxinfo.data.sampling import Sampling
 from jaxinfo.errors import DataError
+from jaxinfo.families.protocol import Family
+from jaxinfo.models.logit.model import ChoiceModel
 from jaxinfo.models.logit.samples import Sample
 from jaxinfo.runtime.padding import pad, padded_cases
 from jaxinfo.runtime.stores import Store, gathered
@@ -23,7 +25,12 @@ _TYPICAL_CASES = 63
 
 
 def array_sample(
-    attributes: Attributes, chosen: np.ndarray, sampling: Sampling, centres: Centres, **stored: Any
+    attributes: Attributes,
+    chosen: np.ndarray,
+    sampling: Sampling,
+    centres: Centres,
+    family: Family,
+    **stored: Any,
 ) -> Sample:
     """`stored` is passed to the `Store`."""
     count, width = len(chosen), len(centres.specific)
@@ -34,7 +41,7 @@ def array_sample(
         sizes = typical_attributes(store, np.abs)[0].max(axis=0)
     rows = np.arange(count)
     cases, slots = pd.RangeIndex(count), Slots.shared(pd.RangeIndex(width), 0)
-    return Sample(cases, rows, slots, store, True, False, sampling, None, sizes, rows)
+    return Sample(cases, rows, slots, store, True, False, sampling, None, sizes, rows, family)
 
 
 def typical_attributes(store: Store, of: Callable = np.asarray) -> list[Any]:
@@ -72,10 +79,9 @@ def require_finite_attributes(sample: Sample, reader: ChoiceReader, size: int) -
     raise DataError("Some values are too large, or are missing among another host's cases.")
 
 
-def read_new_arrays(
-    arrays: Arrays, reader: ChoiceReader, centres: Centres, observed: bool
-) -> Sample:
+def read_new_arrays(arrays: Arrays, model: ChoiceModel, observed: bool) -> Sample:
     """Cases to predict, or to test on if `observed`."""
+    reader, centres = model.reader, model.coefficients.centres
     attributes, cases, width = read_attributes(arrays)
     expected = [sum(name != INTERCEPT for name in encoder.names) for encoder in reader.encoders]
     found = [0 if part is None else part.shape[-1] for part in attributes[:3]]
@@ -94,7 +100,7 @@ def read_new_arrays(
         chosen, sampling = read_observations(arrays, attributes.available, cases, known)
     elif attributes.available is not None:
         chosen = attributes.available.argmax(axis=1)
-    sample = array_sample(attributes, chosen, sampling, centres)
+    sample = array_sample(attributes, chosen, sampling, centres, model.family)
     size = found[0] + len(centres.individual) * (known - 1) + found[2] * known
     require_finite_attributes(sample, reader, size)
     return sample

@@ -1,7 +1,8 @@
 """A logit's coefficients: their names, and how they relate to the solver's multipliers."""
 
+import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +13,7 @@ from jaxinfo.data.choices import ChoiceData, ChoiceReader
 from jaxinfo.data.encoding import INTERCEPT, MAX_COEFFICIENTS, require_distinct
 from jaxinfo.data.named import values_by_name
 from jaxinfo.errors import DataError
+from jaxinfo.families.protocol import Family, Specification
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Coefficients:
         free: which are estimated.
         pinned: the values of the others, with zero for the free ones.
         offsets: (constants, K) what each multiplier adds to each constant.
+        own_starts: of the family's own parameters, which come last.
     """
 
     names: pd.Index
@@ -36,11 +39,31 @@ class Coefficients:
     pinned: np.ndarray
     centres: Centres
     offsets: np.ndarray
+    own_starts: np.ndarray
 
     @property
     def size(self) -> int:
         """The number of the formula's multipliers."""
-        return len(self.names)
+        return len(self.names) - len(self.own_starts)
+
+    @property
+    def own(self) -> np.ndarray:
+        """Which are the family's own parameters."""
+        return np.arange(len(self.names)) >= self.size
+
+    @property
+    def starts(self) -> np.ndarray:
+        """Where the solver begins."""
+        return np.where(self.free, np.pad(self.own_starts, (self.size, 0)), self.pinned)
+
+    @property
+    def of_the_formula(self) -> Coefficients:
+        """Without the family's own parameters."""
+        parts = {
+            name: getattr(self, name)[: self.size]
+            for name in ("names", "terms", "constants", "free", "pinned")
+        }
+        return replace(self, **parts, offsets=self.offsets[:, : self.size], own_starts=np.zeros(0))
 
     @cached_property
     def order(self) -> np.ndarray:
@@ -77,7 +100,10 @@ class Coefficients:
 
 
 def lay_out_coefficients(
-    reader: ChoiceReader, find_centres: Callable[[], Centres], fixed: Mapping[str, float] | None
+    reader: ChoiceReader,
+    family: Family,
+    find_centres: Callable[[], Centres],
+    fixed: Mapping[str, float] | None,
 ) -> Coefficients:
     """Name the coefficients, pin the fixed ones and centre the attributes if that is free."""
     generic, individual, specific = reader.encoders
@@ -96,6 +122,9 @@ def lay_out_coefficients(
     for encoder, owners in [(individual, labels[1:]), (specific, labels)]:
         for name, term in zip(encoder.names, encoder.terms, strict=True):
             named += [(name if binary else f"{name}:{label}", term) for label in owners]
+    levels = {name: found.to_list() for name, found in reader.levels.items()}
+    own = family.parameters(Specification(reader.slots.alternatives.to_list(), levels))
+    named += [(name, name) for name in own]
     names = pd.Index([name for name, _ in named], np.dtype(object))  # far quicker than strings
     require_distinct(name for name, _ in named)
     terms = np.array([term for _, term in named], dtype=object)
@@ -104,14 +133,23 @@ def lay_out_coefficients(
     free = np.isnan(given)
 
     centres = Centres(np.zeros(len(individual.names)), np.zeros((width, len(specific.names))))
-    offsets = np.zeros((constants.sum(), size))
+    offsets = np.zeros((constants.sum(), len(names)))
     if constants.any() and free[constants].all():
         centres = find_centres()
-        own = np.eye(width)
-        by_individual = np.kron(centres.individual, own[1:, 1:])
-        by_specific = ((own[1:] - own[:1])[:, None] * centres.specific.T).reshape(width - 1, -1)
-        offsets[:, len(generic.names) :] = -np.hstack([by_individual, by_specific])
-    return Coefficients(names, terms, constants, free, np.nan_to_num(given), centres, offsets)
+        each = np.eye(width)
+        by_individual = np.kron(centres.individual, each[1:, 1:])
+        by_specific = ((each[1:] - each[:1])[:, None] * centres.specific.T).reshape(width - 1, -1)
+        offsets[:, len(generic.names) : size] = -np.hstack([by_individual, by_specific])
+    return Coefficients(
+        names,
+        terms,
+        constants,
+        free,
+        np.nan_to_num(given),
+        centres,
+        offsets,
+        np.array([*own.values()], float),
+    )
 
 
 def spread_of(values: np.ndarray) -> np.ndarray:
@@ -124,11 +162,20 @@ def typical(values: np.ndarray) -> float:
     return np.sort(values)[len(values) // 2] if len(values) else 0.0
 
 
+def round_centre(values: np.ndarray) -> float:
+    """The median, rounded to the values' spread so that a saved model holds no case's own value."""
+    middle = typical(values)
+    spread = typical(np.abs(values - middle))
+    if not 0 < spread < math.inf:
+        return middle
+    return middle - math.remainder(middle, 2.0 ** math.floor(math.log2(spread)))
+
+
 def typical_values(data: ChoiceData) -> Centres:
     """The medians of a spread of cases."""
 
     def median(values: np.ndarray) -> float:
-        return typical(spread_of(values))
+        return round_centre(spread_of(values))
 
     individual = np.array([0.0, *map(median, data.individual[1:])])
     by_slot = [rows[rows >= 0] for rows in data.filling.T] if data.specific else data.filling.T

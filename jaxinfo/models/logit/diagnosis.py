@@ -14,30 +14,81 @@ from jaxinfo.models.feasibility import jointly_unreachable, unreachable_targets
 from jaxinfo.models.logit.coefficients import Coefficients
 from jaxinfo.models.logit.samples import Sample
 from jaxinfo.models.logit.targets import Targets
+from jaxinfo.runtime.curvature import independent_columns
 from jaxinfo.runtime.passes import Passes
 from jaxinfo.runtime.preconditioners import whitening_basis
 
 _CUTS = 256
 
 
-def require_solution(
-    solution: Solution, sample: Sample, coefficients: Coefficients, targets: Targets
-) -> None:
-    """Raise an EstimationError unless the solver found the unique, finite optimum."""
-    # A column that varies only by rounding error looks regular to the solver.
-    noise = (1e-14 * _magnitudes(sample, coefficients)) ** 2
-    variances = np.inf if solution.hessian is None else np.diag(solution.hessian)
-    if solution.status == Status.CONVERGED and not (variances <= noise)[coefficients.free].any():
-        return
-    origin = np.zeros(len(coefficients.names))
-    hessian = Passes(sample.store, sample.weights).hessian(origin)
+def is_sound(solution: Solution, sample: Sample, coefficients: Coefficients) -> bool:
+    """Whether the solver converged, and not on a direction that varies only by rounding error."""
+    if solution.status != Status.CONVERGED or solution.hessian is None:
+        return bool(solution.status == Status.CONVERGED)
+    size, free = coefficients.size, coefficients.free
+    faint = np.diag(solution.hessian)[:size] <= _noise(sample, coefficients)
+    return not (faint[free[:size]].any() or _flat_own(solution, coefficients).any())
+
+
+def require_identified(sample: Sample, coefficients: Coefficients) -> np.ndarray:
+    """The plain logit's Hessian at zero, unless it shows constant or collinear features."""
+    hessian = Passes(sample.store, sample.weights).hessian(np.zeros(coefficients.size))
     if not np.isfinite(hessian).all():
         names = coefficients.names[~np.isfinite(np.diag(hessian))]
         raise EstimationError(
             f"The values of {listing(names)} are too large to square. Rescale them."
         )
+    noise = _noise(sample, coefficients)
     _refuse_constant((np.diag(hessian) <= noise) & coefficients.free, noise, sample, coefficients)
     _refuse_collinear(hessian, coefficients)
+    return hessian
+
+
+def family_error(solution: Solution, sample: Sample, coefficients: Coefficients) -> EstimationError:
+    """The error for a family that has no solution, though the plain logit has one."""
+    names, own = coefficients.names, coefficients.own
+    if not np.isfinite(float(solution.value)):
+        given = dict(zip(names[own], coefficients.starts[own].tolist(), strict=True))
+        return EstimationError(f"The model has no likelihood at {given}. Check `fixed`.")
+    if not (own & coefficients.free).any():
+        return EstimationError(
+            f"The {sample.family.title} did not converge. Look for extreme values."
+        )
+    values, flat = np.asarray(solution.multipliers), _flat_own(solution, coefficients)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        travel = np.where(
+            own & coefficients.free, np.abs(np.log(np.abs(values / coefficients.starts))), -1
+        )
+    k = int(np.argmax(travel))
+    if flat.any() and travel[k] < 3:
+        return EstimationError(
+            f"{listing(names[flat])} is not identified: the data cannot tell it apart from the "
+            "other coefficients. A nest needs cases that offer two of its alternatives beside one "
+            "outside it. Change the model, or pin it with `fixed`."
+        )
+    return EstimationError(
+        f"{names[k]!r} has no estimate within its range: the likelihood still rises at "
+        f"{values[k]:.3g}. Change the model, or pin it with `fixed`."
+    )
+
+
+def _flat_own(solution: Solution, coefficients: Coefficients) -> np.ndarray:
+    """Which of a family's free parameters have no curvature beyond the others'."""
+    tested = coefficients.own & coefficients.free
+    if not tested.any():
+        return tested
+    hessian = np.nan_to_num(solution.hessian)
+    least = np.where(tested, 1e-7 * np.abs(np.diag(hessian)) + 1e-12, 0)
+    return tested & ~independent_columns(hessian, least, np.flatnonzero(coefficients.free))
+
+
+def require_solution(
+    solution: Solution, sample: Sample, coefficients: Coefficients, targets: Targets
+) -> None:
+    """Raise an EstimationError unless the solver found a plain logit's unique, finite optimum."""
+    if is_sound(solution, sample, coefficients):
+        return
+    hessian = require_identified(sample, coefficients)
     spreads = np.sqrt(np.diag(hessian))
     if targets.any_external:
         _refuse_unreachable(solution, sample, coefficients, targets, spreads)
@@ -56,7 +107,8 @@ def require_solution(
         moving &= ~coefficients.constants
     raise EstimationError(
         f"The choices are separated by {listing(coefficients.names[moving])}: some are predicted "
-        "perfectly, so the estimate is infinite. Drop or merge the term, or pin it with `fixed`."
+        "perfectly, so the estimate is infinite. Drop or merge the term, pin it with `fixed`, or "
+        "pass family=ji.Firth() for a finite estimate."
     )
 
 
@@ -81,11 +133,11 @@ def _dependent_set(hessian: np.ndarray) -> np.ndarray | None:
     return np.where(np.abs(loadings) > 1e-5, loadings, 0) / scale
 
 
-def _magnitudes(sample: Sample, coefficients: Coefficients) -> np.ndarray:
-    """(K,) how large each feature was before it was centred, or measured from the base's."""
+def _noise(sample: Sample, coefficients: Coefficients) -> np.ndarray:
+    """(K,) the variance that rounding gives each feature, from its size before it was centred."""
     individual, specific = coefficients.centres
     parts = [sample.generic_sizes, np.repeat(individual, len(specific) - 1), specific.T.ravel()]
-    return np.abs(np.concatenate(parts))
+    return (1e-14 * np.concatenate(parts)) ** 2
 
 
 def _refuse_constant(

@@ -4,27 +4,25 @@ import functools
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-import jax
 import numpy as np
 import optax
 
 from jaxinfo.backend.threads import one_blas_thread
-from jaxinfo.core.indices import Information, information, information_from
+from jaxinfo.core.indices import Information, divergence_sums, information_from
 from jaxinfo.core.newton import Solution
-from jaxinfo.core.objective import Problem, dual_hessian
-from jaxinfo.core.solver import solve
+from jaxinfo.core.objective import dual_hessian
 from jaxinfo.data.sampling import runs_of
 from jaxinfo.errors import DataError, EstimationError, unknown_name
+from jaxinfo.families.logit import Logit
 from jaxinfo.inference.errors import Errors, Part
 from jaxinfo.inference.leverage import Leverages, Units
 from jaxinfo.models.logit.coefficients import Coefficients
-from jaxinfo.models.logit.diagnosis import require_solution
-from jaxinfo.models.logit.gathering import with_leading_features
 from jaxinfo.models.logit.samples import Sample
+from jaxinfo.models.logit.solving import solve_model
 from jaxinfo.models.logit.targets import Targets
-from jaxinfo.runtime.large_solver import is_large, solve_large
+from jaxinfo.runtime.padding import pad
 from jaxinfo.runtime.passes import Passes
 from jaxinfo.runtime.preconditioners import whitening_basis
 
@@ -37,38 +35,155 @@ KINDS = frozendict(
 
 
 class Totals(NamedTuple):
-    """Counted cases, independent units, the sum of the weights, and equal chances' likelihood."""
+    """Sums over a sample.
+
+    Attributes:
+        cases: the choices counted. A ranking is several.
+        observations: the user's cases counted.
+        units: the independent ones.
+        mass: the sum of the weights.
+        chance: the log-likelihood of equal chances.
+    """
 
     cases: float
+    observations: float
     units: float
     mass: float
     chance: float
 
 
-@dataclass(frozen=True)
-class Estimate:
-    """What every diagnostic of a fitted logit starts from. All of its arrays are NumPy's.
+class Facts(NamedTuple):
+    """How a model was fitted.
 
     Attributes:
-        earlier: the fit that gave the prior. Its parameters come first in `theta`.
+        external: the coefficients that met a target from outside the sample.
+    """
+
+    has_panel: bool
+    has_prior: bool
+    external: tuple[str, ...]
+    optimizer_steps: int
+    newton_steps: int
+
+
+class Known:
+    """What is known of a model's parameters, whether from its sample or from a file.
+
+    Attributes:
+        theta: the multipliers of every earlier fit, and then this one's.
+    """
+
+    coefficients: Coefficients
+    if TYPE_CHECKING:
+
+        @property
+        def theta(self) -> np.ndarray: ...
+        @property
+        def totals(self) -> Totals: ...
+        @property
+        def log_likelihood(self) -> float: ...
+        @property
+        def information(self) -> Information: ...
+        @property
+        def default_kind(self) -> str: ...
+        @property
+        def facts(self) -> Facts: ...
+        @property
+        def has_profile(self) -> bool: ...
+        @property
+        def kinds(self) -> list[str]: ...
+
+    @property
+    def own_sample(self) -> Sample | None:
+        """The cases that were fitted, if they are at hand."""
+        return None
+
+    def errors(self, kind: str | None = None) -> Errors:
+        """Of `theta`."""
+        raise NotImplementedError
+
+    @property
+    def multipliers(self) -> np.ndarray:
+        """This fit's own part of `theta`."""
+        return self.theta[-len(self.coefficients.names) :]
+
+    @property
+    def values(self) -> np.ndarray:
+        """The coefficients, in the order of a table."""
+        return self.coefficients.values(self.multipliers)
+
+    @property
+    def deviance(self) -> float:
+        """−2 log L, with sampling weights of mean 1."""
+        return float(-2 * self.log_likelihood * self.totals.cases / self.totals.mass)
+
+    @property
+    def free_count(self) -> int:
+        """The number of estimated coefficients."""
+        return int(self.coefficients.free.sum())
+
+    def covariance(self, kind: str | None = None) -> np.ndarray:
+        """Of the multipliers."""
+        own = slice(-len(self.multipliers), None)
+        return self.errors(kind).covariance[own, own]
+
+    def widened(self, slopes: np.ndarray) -> np.ndarray:
+        """Slopes in the multipliers, along the last axis, as slopes in `theta`."""
+        before = len(self.theta) - len(self.multipliers)
+        return np.pad(slopes, [(0, 0)] * (slopes.ndim - 1) + [(before, 0)]) if before else slopes
+
+    def earlier_theta(self) -> np.ndarray | None:
+        """The parameters of the fits that gave the prior, if any did."""
+        return (
+            self.theta[: -len(self.multipliers)]
+            if len(self.theta) > len(self.multipliers)
+            else None
+        )
+
+
+@dataclass(frozen=True)
+class Estimate(Known):
+    """A model solved on its sample, which every diagnostic starts from. Its arrays are NumPy's.
+
+    Attributes:
+        earlier: the fit that gave the prior.
     """
 
     sample: Sample
     coefficients: Coefficients
     targets: Targets
     solution: Solution
-    earlier: Estimate | None = None
+    earlier: Known | None = None
     _errors: dict[str | None, Errors] = field(default_factory=dict, init=False)
 
     @property
-    def multipliers(self) -> np.ndarray:
-        """The solution, for centred attributes."""
-        return np.asarray(self.solution.multipliers)
+    def own_sample(self) -> Sample:
+        """See `Known`."""
+        return self.sample
 
     @property
-    def values(self) -> np.ndarray:
-        """The coefficients, in the order of a table."""
-        return self.coefficients.values(self.multipliers)
+    def is_plain(self) -> bool:
+        """Whether this is a maximum-entropy logit, and of no other family."""
+        return self.sample.family == Logit()
+
+    @property
+    def has_profile(self) -> bool:
+        """Whether limits and tests should come from a penalised likelihood."""
+        simple = self.sample.sampling.simple and self.earlier is None
+        return self.sample.family.is_penalised and simple
+
+    def require_plain(self, what: str) -> None:
+        """Raise for any other family. `what` begins the sentence."""
+        if not self.is_plain:
+            raise DataError(f"{what} the plain logit only, and this is {self.sample.family!r}.")
+
+    @property
+    def facts(self) -> Facts:
+        """For the summary."""
+        sample, solution = self.sample, self.solution
+        external = tuple(self.coefficients.names[~np.isnan(self.targets.external)])
+        steps = int(solution.optimizer_steps), int(solution.steps)
+        return Facts(sample.sampling.panel is not None, sample.has_prior, external, *steps)
 
     @cached_property
     def moments(self) -> np.ndarray:
@@ -81,8 +196,15 @@ class Estimate:
     def information(self) -> Information:
         """Soofi's diagnostics."""
         sample, solution = self.sample, self.solution
-        if sample.has_prior:
-            return jax.device_get(information(self.multipliers, sample.design, sample.weights))
+        if sample.has_prior or not isinstance(sample.family, Logit):
+            sums = np.zeros(2)
+            for run, cases, base in sample.runs():
+                log_p, weights = (
+                    sample.family.fitted(self.multipliers, cases),
+                    pad(sample.weights[run], len(base)),
+                )
+                sums += divergence_sums(log_p, cases.design.log_prior, weights)
+            return information_from(*sample.store.over_hosts(sums) / self.totals.cases)
         # The solver's last pass holds the divergence, and a uniform prior's entropy is known.
         divergence = self.multipliers @ solution.gradient - solution.value
         return information_from(divergence, -self.totals.chance / self.totals.mass)
@@ -100,16 +222,6 @@ class Estimate:
         return float(prior - self.totals.mass * loss)
 
     @property
-    def deviance(self) -> float:
-        """−2 log L, with sampling weights of mean 1."""
-        return float(-2 * self.log_likelihood * self.totals.cases / self.totals.mass)
-
-    @property
-    def free_count(self) -> int:
-        """The number of estimated coefficients."""
-        return int(self.coefficients.free.sum())
-
-    @property
     def usefulness(self) -> float:
         """U² against equal chances among the available alternatives."""
         return float(1 - self.log_likelihood / self.totals.chance)
@@ -119,7 +231,15 @@ class Estimate:
         """Over the cases of every host."""
         sample, sampling = self.sample, self.sample.sampling
         chance = sampling.mass @ sample.log_chances[: len(sample)]
-        own = np.array([sampling.counts.sum(), sampling.units, sampling.mass.sum(), chance])
+        own = np.array(
+            [
+                sampling.counts.sum(),
+                sampling.observations,
+                sampling.units,
+                sampling.mass.sum(),
+                chance,
+            ]
+        )
         return Totals(*sample.store.over_hosts(own))
 
     @cached_property
@@ -133,6 +253,21 @@ class Estimate:
     def hessian(self) -> np.ndarray:
         """The Hessian as a sum over cases, with sampling weights of mean 1."""
         return self.mean_hessian * self.totals.cases
+
+    @cached_property
+    def expected_hessian(self) -> np.ndarray:
+        """The Fisher information, on the scale of `hessian`. For a logit they are the same."""
+        sample = self.sample
+        if isinstance(sample.family, Logit):
+            return self.hessian
+        total = np.zeros_like(self.hessian)
+        for run, cases, base in sample.runs():
+            fitted, weights = (
+                sample.family.linearised(self.multipliers, cases),
+                pad(sample.weights[run], len(base)),
+            )
+            total += np.asarray(dual_hessian(np.zeros(len(total)), fitted, weights)) * weights.sum()
+        return sample.store.over_hosts(total)
 
     @cached_property
     def inverse_hessian(self) -> np.ndarray:
@@ -150,14 +285,25 @@ class Estimate:
         return "robust" if self.targets.any_external or self.shares_its_sample else "hessian"
 
     @property
+    def kinds(self) -> list[str]:
+        """The kinds of covariance that apply to this sample."""
+        applies = {
+            "hessian": not self.targets.any_external,
+            "robust": True,
+            "cluster": self.facts.has_panel and self.totals.units > 1,
+            "adjusted": self.default_kind == "adjusted",
+        }
+        return [kind for kind in KINDS if applies[kind]]
+
+    @cached_property
     def theta(self) -> np.ndarray:
-        """The multipliers of every earlier fit, and then this one's."""
-        return np.append(self.earlier.theta if self.earlier else [], self.multipliers)
+        """See `Known`."""
+        return np.append(self.earlier.theta if self.earlier else [], self.solution.multipliers)
 
     @cached_property
     def shares_its_sample(self) -> bool:
         """Whether the earlier fit was to these same choices, so that their errors go together."""
-        if self.earlier is None:
+        if not isinstance(self.earlier, Estimate):
             return False
         mine, theirs = self.sample, self.earlier.sample
         return (
@@ -172,7 +318,7 @@ class Estimate:
         """(theta, P): how the earlier parameters move themselves and these."""
         sample = self.sample
         assert sample.inherited is not None
-        fitted = with_leading_features(sample.fitted(self.multipliers), sample.inherited)
+        fitted = sample.fitted(self.multipliers, self.earlier_theta())
         hessian = np.asarray(dual_hessian(np.zeros(fitted.size), fitted, sample.weights))
         count = sample.inherited.shape[-1]
         across = hessian[count:, :count] * self.totals.cases
@@ -187,7 +333,7 @@ class Estimate:
         """Of any units that the cases fall into."""
         sample, free = self.sample, self.coefficients.free
         with one_blas_thread(len(free) + 32):
-            basis = whitening_basis(self.hessian, free)[:, free]
+            basis = whitening_basis(self.expected_hessian, free)[:, free]
             runs = functools.partial(sample.fitted_runs, self.multipliers)
             return Leverages.of(runs, basis, units, sample.store.rows_of_hosts)
 
@@ -195,10 +341,6 @@ class Estimate:
     def freedom_of_a_mean(self) -> float:
         """The degrees of freedom for the error of a mean over the cases."""
         return self.sample.units.freedom_of_a_mean() if self.default_kind == "adjusted" else np.inf
-
-    def log_probabilities(self, sample: Sample) -> np.ndarray:
-        """The fitted model's, for the cases of any sample, (n, J)."""
-        return sample.log_probabilities(self.multipliers)[: len(sample)]
 
     def equations(self) -> Iterator[np.ndarray]:
         """Each case's part in the estimating equations, a run of cases at a time."""
@@ -214,6 +356,8 @@ class Estimate:
         for run, scores in runs_of(self.equations()):
             if (kind or self.default_kind) == "adjusted" and self.free_count:
                 own = -self.leverages.influences(scores, run)
+                if not isinstance(self.sample.family, Logit):
+                    own = own @ (self.expected_hessian @ self.inverse_hessian)
             else:
                 own = -scores @ self.inverse_hessian
             own = np.pad(own, [(0, 0), (before, 0)]) if before else own
@@ -222,7 +366,7 @@ class Estimate:
     @property
     def earlier_influences(self) -> np.ndarray:
         """(n, P) the `influences` of an earlier fit to this sample, per unit of these weights."""
-        assert self.earlier is not None
+        assert isinstance(self.earlier, Estimate)
         weights = self.earlier.sample.sampling.case_weights / self.sample.sampling.case_weights
         return np.concatenate(list(self.earlier.influences())) * weights[:, None]
 
@@ -232,9 +376,10 @@ class Estimate:
         if self.earlier is None:
             return np.zeros((len(self.multipliers),) * 2)
         earlier = self.earlier
-        theirs = (
-            earlier.outside_covariance if self.shares_its_sample else earlier.errors().covariance
-        )
+        if isinstance(earlier, Estimate) and self.shares_its_sample:
+            theirs = earlier.outside_covariance
+        else:
+            theirs = earlier.errors().covariance
         return self.prior_effect @ theirs @ self.prior_effect.T
 
     def errors(self, kind: str | None = None) -> Errors:
@@ -275,16 +420,6 @@ class Estimate:
             ]
         return Errors(covariance, tuple(parts))
 
-    def covariance(self, kind: str | None = None) -> np.ndarray:
-        """Of the multipliers."""
-        own = slice(-len(self.multipliers), None)
-        return self.errors(kind).covariance[own, own]
-
-    def widened(self, slopes: np.ndarray) -> np.ndarray:
-        """Slopes in the multipliers, along the last axis, as slopes in `theta`."""
-        before = len(self.theta) - len(self.multipliers)
-        return np.pad(slopes, [(0, 0)] * (slopes.ndim - 1) + [(before, 0)])
-
 
 def estimate(
     sample: Sample,
@@ -292,16 +427,8 @@ def estimate(
     targets: Targets,
     optimizer: optax.GradientTransformation | None = None,
     precision: str = "float64",
-    earlier: Estimate | None = None,
+    earlier: Known | None = None,
 ) -> Estimate:
     """Solve the model, or raise an error that says why it has no solution."""
-    weights, store = sample.weights, sample.store
-    shift, start, free = targets.shift(weights), coefficients.pinned, coefficients.free
-    if optimizer is None and (is_large(store, len(free)) or precision != "float64"):
-        solution = solve_large(Passes(store, weights), shift, start, free, precision)
-    else:
-        options = {} if optimizer is None else {"optimizer": optimizer}
-        problem = Problem(sample.design, sample.base, shift)
-        solution = jax.device_get(solve(problem, weights, start=start, free=free, **options))
-    require_solution(solution, sample, coefficients, targets)
+    solution = solve_model(sample, coefficients, targets, optimizer, precision)
     return Estimate(sample, coefficients, targets, solution, earlier)

@@ -9,12 +9,13 @@ from jaxinfo.backend.precision import in_float64
 from jaxinfo.data.choices import Roles, read_choices
 from jaxinfo.data.frames import Frame
 from jaxinfo.errors import DataError
-from jaxinfo.families.logit import Logit
+from jaxinfo.families.logit import Logit, checked_family
+from jaxinfo.families.protocol import Family
 from jaxinfo.models.logit.coefficients import lay_out_coefficients, typical_values
 from jaxinfo.models.logit.estimates import estimate
 from jaxinfo.models.logit.model import ChoiceModel
 from jaxinfo.models.logit.results import LogitFit
-from jaxinfo.models.logit.samples import assemble, counted
+from jaxinfo.models.logit.samples import assemble
 from jaxinfo.models.logit.targets import read_targets
 from jaxinfo.runtime.large_solver import require_precision
 
@@ -24,6 +25,7 @@ def fit_logit(
     formula: str,
     data: Any,
     *,
+    family: Family | None = None,
     case: Hashable | None = None,
     alternative: Hashable | None = None,
     available: Hashable | None = None,
@@ -44,8 +46,10 @@ def fit_logit(
     Args:
         formula: for long data, ``choice ~ generic | individual-specific | alternative-specific``.
             Constants belong to the second part, and ``| 0`` removes them. When a row is a case,
-            ``outcome ~ terms``.
+            ``outcome ~ terms``. Long data may have ``ranking(rank)`` on the left, where 1 is best
+            and a blank is unranked, or ``counts(sold)``, how many chose each alternative.
         data: a pandas, polars or Arrow table.
+        family: the model, such as `Nested` or `Firth`; by default the plain logit.
         case, alternative: the columns that identify a row of long data.
         available: a 0/1 column. A missing row is an unavailable alternative too.
         weights: a column of sampling weights. Default inference ignores their scale.
@@ -75,23 +79,23 @@ def fit_logit(
         raise DataError("`optimizer` must be an optax optimiser, such as optax.lbfgs().")
     earlier, prior = (prior, None) if isinstance(prior, LogitFit) else (None, prior)
     roles = Roles(case, alternative, available, weights, frequencies, panel, prior)
-    reader, everyone = read_choices(formula, frame := Frame(data), roles, reference)
+    family, frame = checked_family(family), Frame(data)
+    if family != Logit() and moments is not None:
+        raise DataError(
+            "External `moments` define a maximum-entropy logit, so they take no `family`."
+        )
+    packs = isinstance(family, Logit)
+    reader, everyone = read_choices(formula, frame, roles, reference, family.categories, packs)
     if earlier is not None:
         everyone = earlier._model.as_prior_of(everyone, frame)
-    choices = counted(everyone)
-    coefficients = lay_out_coefficients(reader, lambda: typical_values(choices), fixed)
-    sample = assemble(choices, coefficients.centres)
+    choices = everyone.counted()
+    coefficients = lay_out_coefficients(reader, family, lambda: typical_values(choices), fixed)
+    sample = assemble(choices, coefficients.centres, family)
     targets = read_targets(moments, reader, choices, sample, coefficients)
+    before = (earlier._known, earlier._model) if earlier else (None, None)
     solved = estimate(
-        sample,
-        coefficients,
-        targets,
-        optimizer,
-        require_precision(precision),
-        earlier._estimate if earlier else None,
+        sample, coefficients, targets, optimizer, require_precision(precision), before[0]
     )
-    whole = sample if choices is everyone else assemble(everyone, coefficients.centres)
-    model = ChoiceModel(
-        reader, Logit(), coefficients, solved.multipliers, earlier._model if earlier else None
-    )
+    model = ChoiceModel(reader, family, coefficients, solved.multipliers, before[1])
+    whole = sample if choices is everyone else model.sample(everyone)
     return LogitFit(model, solved, whole, frame.columns_read())

@@ -64,6 +64,14 @@ def with_leading_features(design: Design, features: np.ndarray | None) -> Design
     return design._replace(generic=np.concatenate([padded, design.generic], axis=2))
 
 
+def with_inherited(design: Design, features: np.ndarray | None, theta: np.ndarray) -> Design:
+    """A design in which an earlier fit's utilities come from its features, not from the prior."""
+    if features is None:
+        return design
+    rest = design.log_prior - pad(features @ theta, len(design.log_prior))
+    return with_leading_features(design._replace(log_prior=rest), features)
+
+
 def _copy_generic(
     columns: list[np.ndarray], rows: np.ndarray, base: np.ndarray | None, out: np.ndarray
 ) -> np.ndarray:

@@ -15,7 +15,8 @@ from jaxinfo.errors import DataError, EstimationError
 from jaxinfo.inference.scores import left_by_fitting, robust_score_test
 from jaxinfo.models.decomposition.contrasts import group_masks
 from jaxinfo.models.hauser.estimation import InSample
-from jaxinfo.models.logit.estimates import Estimate
+from jaxinfo.models.logit.estimates import Estimate, Known
+from jaxinfo.models.logit.profiles import Profile
 from jaxinfo.models.logit.views import NamedCoefficients
 from jaxinfo.models.resampling.statistics import Flattened
 from jaxinfo.runtime.curvature import independent_columns
@@ -40,7 +41,7 @@ class ChiSquaredTest(NamedTuple):
         return f"{self.method[0].upper()}{self.method[1:]} test: {figures}, p = {self.p_value:.3g}"
 
 
-def wald_test(estimate: Estimate, restrictions: Any, kind: str | None) -> ChiSquaredTest:
+def wald_test(estimate: Known, restrictions: Any, kind: str | None) -> ChiSquaredTest:
     """See `LogitFit.wald_test`."""
     coefficients, values = estimate.coefficients, estimate.values
     names = coefficients.shown
@@ -55,12 +56,21 @@ def wald_test(estimate: Estimate, restrictions: Any, kind: str | None) -> ChiSqu
             targets = np.where(mask[""], 0, np.nan)
         tested = ~np.isnan(targets)
         gaps, slopes = (values - targets)[tested], np.eye(len(values))[tested]
+    rows = slopes[:, coefficients.free[coefficients.order]]
     slopes, errors = estimate.widened(slopes @ coefficients.readout), estimate.errors(kind)
     count, freedom = len(gaps), errors.freedom(slopes[None])[0] if len(gaps) else np.inf
-    by_model = np.pad(estimate.inverse_hessian, (slopes.shape[1] - len(values), 0))
-    independent = _quadratic_form(gaps, slopes @ by_model @ slopes.T) is not None
-    if not independent:
+    lengths = np.linalg.norm(rows, axis=1)
+    if not (count and lengths.all() and np.linalg.matrix_rank(rows / lengths[:, None]) == count):
         raise DataError("The restrictions must be independent, and about free coefficients.")
+    if (
+        kind is None
+        and isinstance(estimate, Estimate)
+        and estimate.has_profile
+        and not callable(restrictions)
+    ):
+        return _chi_squared(
+            Profile(estimate).ratio(slopes, gaps), count, "penalised likelihood ratio"
+        )
     statistic = _quadratic_form(gaps, slopes @ errors.covariance @ slopes.T)
     if statistic is None or not freedom > count - 1:
         raise EstimationError(
@@ -80,7 +90,11 @@ def nested_test(tested: InSample) -> ChiSquaredTest:
     found = tested.significance()
     if np.isnan(found.p_value):
         raise EstimationError(f"There is no likelihood-ratio test. {found.note}")
-    method = "likelihood ratio" if tested.estimate.sample.sampling.simple else "robust score"
+    method = (
+        "penalised " * tested.estimate.has_profile + "likelihood ratio"
+        if tested.estimate.sample.sampling.simple
+        else "robust score"
+    )
     return ChiSquaredTest(found.statistic, int(found.degrees_of_freedom), found.p_value, method)
 
 
@@ -93,7 +107,7 @@ def iia_test(estimate: Estimate, drop: Any, classic: bool) -> ChiSquaredTest:
     codes = [position_of(label, sample.slots.alternatives) for label in labels]
     dropped = np.zeros(sample.design.log_prior.shape, dtype=bool)
     dropped[: len(sample)] = np.isin(sample.slots.codes, codes)
-    log_p = sample.log_probabilities(estimate.multipliers)
+    log_p = sample.fitted(estimate.multipliers).log_prior
     chance_left = np.where(dropped, 0, np.exp(log_p)).sum(axis=1)
     smaller = sample.design._replace(
         log_prior=np.where(dropped & (chance_left > 0)[:, None], -np.inf, sample.design.log_prior)

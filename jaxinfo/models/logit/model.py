@@ -10,11 +10,13 @@ import pandas as pd
 from jaxinfo.core.design import Design
 from jaxinfo.data.choices import ChoiceData, ChoiceReader
 from jaxinfo.errors import DataError
+from jaxinfo.families.logit import Logit
 from jaxinfo.families.protocol import Cases, Family
 from jaxinfo.models.logit.coefficients import Coefficients
-from jaxinfo.models.logit.gathering import gather_design, with_leading_features
+from jaxinfo.models.logit.gathering import gather_design, with_inherited
+from jaxinfo.models.logit.samples import Sample, assemble, labels_for
 from jaxinfo.runtime.curvature import features_along
-from jaxinfo.runtime.padding import unpad
+from jaxinfo.runtime.padding import pad, unpad
 
 
 @dataclass(frozen=True)
@@ -60,14 +62,25 @@ class ChoiceModel:
         centres = self.coefficients.centres
         if changes:
             centres = jax.tree.map(np.zeros_like, centres)
-        if self.prior is not None and choices.inherited is not None:
-            rest = choices.log_prior - choices.inherited @ self.prior.theta
-            choices = replace(choices, log_prior=rest)
         design = gather_design(choices, centres, None)[0]
-        return Cases(with_leading_features(design, choices.inherited))
+        if self.prior is not None:
+            design = with_inherited(design, choices.inherited, self.prior.theta)
+        codes = {
+            name: pad(c, len(design.log_prior), np.int32) for name, c in choices.categories.items()
+        }
+        return Cases(design, codes, labels_for(self.family, choices.slots))
+
+    def sample(self, choices: ChoiceData) -> Sample:
+        """The cases as the solver takes them."""
+        return assemble(choices, self.coefficients.centres, self.family)
 
     def as_prior_of(self, choices: ChoiceData, data: Any) -> ChoiceData:
         """Another model's reading of a table, with this one's utilities and features."""
+        if not isinstance(self.family, Logit):
+            raise DataError(
+                f"A prior fit must be a plain or a Firth logit, whose utilities are linear, not a "
+                f"{self.family.title.lower()}. Pass its predictions as a column instead."
+            )
         own = self.read(data)
         if not own.cases.equals(choices.cases):
             raise DataError("The prior fit has other cases. Name the same `case` in both.")

@@ -7,10 +7,9 @@ import numpy as np
 from jaxinfo.core.status import Status
 from jaxinfo.errors import BootstrapWarning, DataError, EstimationError, warn
 from jaxinfo.models.logit.estimates import Estimate
-from jaxinfo.models.logit.refitting import LogitRefitter
+from jaxinfo.models.logit.refitting import LogitRefitter, plan_replicates
 from jaxinfo.models.resampling.binding import Binding
 from jaxinfo.runtime.chunks import run_chunks
-from jaxinfo.runtime.refitter import plan_refits
 
 
 class Optimism(NamedTuple):
@@ -34,7 +33,7 @@ def optimism_of(estimate: Estimate, binding: Binding, replicates: int, seed: int
     if binding.parametric or binding.limit is not None:
         raise DataError(f"Optimism needs resampled units, not {binding.description}.")
     sample = estimate.sample
-    plan, block = plan_refits(sample.design, binding.resampler, None)
+    plan, block = plan_replicates(estimate, binding.resampler, None)
     refitter, chance = LogitRefitter(estimate, binding, block), sample.weights @ sample.log_chances
 
     def compute(first: int) -> tuple[np.ndarray, np.ndarray]:

@@ -11,20 +11,20 @@ import numpy as np
 
 from jaxinfo.backend.threads import alone, alongside
 from jaxinfo.core.design import Design
-from jaxinfo.core.indices import information
-from jaxinfo.core.objective import Problem, at_choices, log_probabilities
-from jaxinfo.core.solver import solve
+from jaxinfo.core.indices import divergence_sums
+from jaxinfo.core.objective import at_choices
 from jaxinfo.errors import DataError
+from jaxinfo.families.protocol import Cases
+from jaxinfo.families.solving import Likelihood, mean_loss
 from jaxinfo.inference.errors import Errors
 from jaxinfo.models.logit.estimates import Estimate
-from jaxinfo.models.logit.refitting import LogitRefitter
+from jaxinfo.models.logit.refitting import LogitRefitter, plan_replicates
 from jaxinfo.models.logit.views import Replicate
 from jaxinfo.models.resampling.binding import Binding
 from jaxinfo.models.resampling.results import Kind
 from jaxinfo.models.resampling.statistics import Flattened, unit_derivatives
 from jaxinfo.runtime.chunks import OnEachDevice, run_chunks
 from jaxinfo.runtime.padding import pad
-from jaxinfo.runtime.refitter import plan_refits
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class LogitSource:
         estimate, sample = self.estimate, self.estimate.sample
         plain = self.further is None and not self.binding.parametric
         extra = 0 if plain else 24 * sum(part.size for part in sample.design)
-        plan, block = plan_refits(sample.design, self.binding.resampler, self.memory, extra)
+        plan, block = plan_replicates(estimate, self.binding.resampler, self.memory, extra)
         refitter = alongside(
             lambda: self.binding.resampler.weights(seed, 0, plan.lanes),
             lambda: LogitRefitter(estimate, self.binding, block),
@@ -186,31 +186,42 @@ class LogitSource:
         estimate, sample = self.estimate, self.estimate.sample
         readout, count = estimate.coefficients.readout, len(self.statistics)
 
-        def statistics(unit_weights: jax.Array, design: Any) -> jax.Array:
+        family, marks = sample.family, sample.marks(np.ones(len(sample.base)))
+        inverse = estimate.inverse_hessian * estimate.totals.cases
+
+        def statistics(unit_weights: jax.Array, cases: Cases) -> jax.Array:
             weights = self.binding.case_weights(unit_weights, len(sample.base))
-            problem = Problem(design, sample.base, estimate.targets.shift(weights))
-            found = solve(
-                problem, weights, start=estimate.multipliers, free=estimate.coefficients.free
-            )
-            values = readout @ found.multipliers
-            columns = [values, information(found.multipliers, design, weights).index]
+            data = Likelihood(cases, marks * weights[:, None], estimate.coefficients.free)
+            gradient = jax.grad(mean_loss, 1)(family, estimate.multipliers, data)
+            if (shift := estimate.targets.shift(weights)) is not None:
+                gradient -= shift
+            # One Newton step has the solution's own derivative in the weights.
+            theta = estimate.multipliers - inverse @ gradient
+            log_p, values = family.log_probabilities(theta, cases), readout @ theta
+            columns = [values, jnp.divide(*divergence_sums(log_p, cases.design.log_prior, weights))]
             if sample.observed:
-                chosen = at_choices(log_probabilities(found.multipliers, design), sample.base)
-                columns.append(1 - weights @ chosen / (weights @ sample.log_chances))
+                columns.append(
+                    1 - weights @ at_choices(log_p, sample.base) / (weights @ sample.log_chances)
+                )
             if self.further is not None:
-                columns.append(self._further()(design, found.multipliers, values, weights))
+                columns.append(self._further()(cases.design, theta, values, weights))
             return jnp.hstack(columns)[-count:]
 
-        return unit_derivatives(statistics, self.binding.own_weights, sample.design)
+        return unit_derivatives(
+            statistics, self.binding.own_weights, sample.as_cases(sample.design)
+        )
 
     def _own_statistics(self) -> list[tuple[str, float, Kind]]:
         estimate, coefficients = self.estimate, self.estimate.coefficients
-        named = zip(
-            coefficients.shown, estimate.values, coefficients.free[coefficients.order], strict=True
-        )
-        # External moments are not overfitted, so they give no common inflation to take out.
-        kind = Kind.PLAIN if estimate.targets.any_external else Kind.COEFFICIENT
-        rows = [(name, value, kind if free else Kind.FIXED) for name, value, free in named]
+        # External moments and penalties leave no common inflation to take out.
+        inflated = not (estimate.targets.any_external or estimate.sample.family.is_penalised)
+        kinds = [
+            Kind.FIXED if not free else Kind.COEFFICIENT if inflated and not own else Kind.PLAIN
+            for free, own in np.column_stack([coefficients.free, coefficients.own])[
+                coefficients.order
+            ]
+        ]
+        rows = list(zip(coefficients.shown, estimate.values, kinds, strict=True))
         rows.append(("information_index", float(estimate.information.index), Kind.SHARE))
         if estimate.sample.observed:
             # Only a likelihood maximised over a family that holds the null cannot fall below it.
@@ -218,6 +229,7 @@ class LogitSource:
                 estimate.targets.any_external
                 or estimate.sample.has_prior
                 or coefficients.pinned.any()
+                or estimate.sample.family.is_penalised
             )
             rows.append(
                 ("usefulness", estimate.usefulness, Kind.SIGNED_SHARE if signed else Kind.SHARE)

@@ -1,7 +1,8 @@
 """A fitted logit."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from jaxinfo.core.objective import Problem
 from jaxinfo.data.arrays import Arrays
 from jaxinfo.data.frames import Columns
 from jaxinfo.data.named import draws_by_name, read_draws
+from jaxinfo.data.stored_values import Stored
 from jaxinfo.errors import DataError, require_count
 from jaxinfo.models.decomposition.methods import Decomposing
 from jaxinfo.models.hauser.estimation import (
@@ -27,12 +29,14 @@ from jaxinfo.models.hauser.results import InformationTest
 from jaxinfo.models.hauser.simulation import simulated_p_value
 from jaxinfo.models.logit import hypotheses
 from jaxinfo.models.logit.array_samples import read_new_arrays
-from jaxinfo.models.logit.estimates import Estimate
+from jaxinfo.models.logit.estimates import Estimate, Known
 from jaxinfo.models.logit.hypotheses import ChiSquaredTest
 from jaxinfo.models.logit.model import ChoiceModel
 from jaxinfo.models.logit.optimism import Optimism, optimism_of
+from jaxinfo.models.logit.profiles import Profile
 from jaxinfo.models.logit.replicates import LogitSource
-from jaxinfo.models.logit.samples import Sample, assemble, counted
+from jaxinfo.models.logit.samples import Sample
+from jaxinfo.models.logit.saving import PROFILE_LEVEL, Saved, choice_to_json, read_choice
 from jaxinfo.models.logit.summaries import logit_summary
 from jaxinfo.models.logit.targets import external_moments
 from jaxinfo.models.logit.views import Replicate
@@ -42,28 +46,40 @@ from jaxinfo.models.posteriors import Posterior, carry_draws
 from jaxinfo.models.resampling.results import Bootstrap, run_bootstrap
 from jaxinfo.report.tables import Report, Summarised
 from jaxinfo.report.wald import wald_table
+lazy from jaxinfo.data.stored_files import write_model
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class LogitFit(Decomposing, Policy, Summarised):
-    """A fitted logit. From `fit_logit` it has its own copy of the design."""
+    """A fitted choice model of any family. Unless it was loaded, it has its sample with it."""
 
     _model: ChoiceModel
-    _estimate: Estimate
-    _everyone: Sample  # with the cases of zero weight, which are predicted but not counted
-    _columns: Columns | None
+    _known: Known
+    _everyone: Sample | None = (
+        None  # with the cases of zero weight, which are predicted but not counted
+    )
+    _columns: Columns | None = None
+    _profiles: dict[float, np.ndarray] = field(default_factory=dict, init=False)
+
+    @property
+    def _estimate(self) -> Estimate:
+        if not isinstance(self._known, Estimate):
+            raise DataError(
+                "This needs the sample, and a loaded fit has no case's data. Pass new cases as "
+                "`data` where that is possible, or fit the model again."
+            )
+        return self._known
 
     @property
     def coefficients(self) -> pd.Series:
         """By name, with the reference alternative's at zero."""
-        return pd.Series(
-            self._estimate.values, self._estimate.coefficients.shown, name="coefficient"
-        )
+        return pd.Series(self._known.values, self._known.coefficients.shown, name="coefficient")
 
     @property
     @in_float64
     def moments(self) -> pd.Series:
         """The fitted mean per case of each coefficient's feature. A free one meets its target."""
+        self._estimate.require_plain("Moments define")
         coefficients = self._estimate.coefficients
         return pd.Series(
             self._estimate.moments[coefficients.order], coefficients.shown, name="moment"
@@ -73,18 +89,18 @@ class LogitFit(Decomposing, Policy, Summarised):
     @in_float64
     def log_likelihood(self) -> float:
         """With the weights as given; NaN if no choices were observed."""
-        return self._estimate.log_likelihood
+        return self._known.log_likelihood
 
     @property
     def aic(self) -> float:
         """2K − 2 log L, for K free coefficients. Sampling weights are scaled to a mean of 1."""
-        return 2 * self._estimate.free_count + self._estimate.deviance
+        return 2 * self._known.free_count + self._known.deviance
 
     @property
     def bic(self) -> float:
         """K log n − 2 log L, for n cases."""
-        estimate = self._estimate
-        return float(estimate.free_count * np.log(estimate.totals.cases) + estimate.deviance)
+        known = self._known
+        return float(known.free_count * np.log(known.totals.observations) + known.deviance)
 
     @in_float64
     def covariance(self, kind: str | None = None) -> pd.DataFrame:
@@ -96,18 +112,18 @@ class LogitFit(Decomposing, Policy, Summarised):
                 the valid one: adjusted with a panel or weights, robust with external moments,
                 and otherwise Hessian. It also carries the error of a prior fit.
         """
-        covariance, read = self._estimate.covariance(kind), self._model.coefficients.values
+        covariance, read = self._known.covariance(kind), self._model.coefficients.values
         with one_blas_thread(len(covariance)):
             matrix = read(read(covariance).T)
-        names = self._estimate.coefficients.shown
+        names = self._known.coefficients.shown
         return pd.DataFrame((matrix + matrix.T) / 2, names, names)
 
     @in_float64
     def standard_errors(self, kind: str | None = None) -> pd.Series:
         """The roots of the diagonal of `covariance`; NaN for what rests on a single unit."""
         coefficients = self._model.coefficients
-        errors, _ = self._estimate.errors(kind).standard_errors(
-            self._estimate.widened(coefficients.readout)
+        errors, _ = self._known.errors(kind).standard_errors(
+            self._known.widened(coefficients.readout)
         )
         return pd.Series(errors, coefficients.shown, name="standard_error")
 
@@ -117,12 +133,12 @@ class LogitFit(Decomposing, Policy, Summarised):
 
         Cases of long data are in sorted order. An unavailable alternative has probability 0.
         """
-        return self._predict_with(self._estimate.multipliers, data)
+        return self._predict_with(self._known.multipliers, data)
 
     @in_float64
     def information(self) -> Information:
         """Soofi's ``index`` I*, with ``entropy``, ``divergence`` and ``equivalent_outcomes``."""
-        return self._estimate.information.as_floats()
+        return self._known.information.as_floats()
 
     @in_float64
     def information_test(self, data: Any = None, null: Any = "choice_sets") -> InformationTest:
@@ -135,9 +151,9 @@ class LogitFit(Decomposing, Policy, Summarised):
         sample = self._tested(data)
         if isinstance(null, LogitFit):
             null = null._as_null(data, sample)
-        if sample is self._estimate.sample:
+        if sample is self._known.own_sample:
             return assess_in_sample(self._estimate, null)
-        return assess_hold_out(self._estimate, sample, null)
+        return assess_hold_out(self._known, sample, null)
 
     @in_float64
     def simulated_p_value(
@@ -159,7 +175,7 @@ class LogitFit(Decomposing, Policy, Summarised):
             restrictions: terms or coefficients that are all zero; a map from coefficient to
                 value; or a JAX function that is zero, as in ``lambda b: b["gc"] - b["ttme"]``.
         """
-        return hypotheses.wald_test(self._estimate, restrictions, kind)
+        return hypotheses.wald_test(self._known, restrictions, kind)
 
     @in_float64
     def likelihood_ratio_test(self, smaller: LogitFit | str = "constants") -> ChiSquaredTest:
@@ -182,6 +198,7 @@ class LogitFit(Decomposing, Policy, Summarised):
             classic: use their difference of two fits' variances, as other software does. It
                 rejects too often, so the default is the equivalent score test.
         """
+        self._estimate.require_plain("IIA is tested on")
         self._tested(None)
         return hypotheses.iia_test(self._estimate, drop, classic)
 
@@ -229,6 +246,7 @@ class LogitFit(Decomposing, Policy, Summarised):
             moments: a table with a row per draw and a column per uncertain moment, named as in
                 `fit_logit`. The other moments stay as they are in this fit.
         """
+        self._estimate.require_plain("Moments define")
         estimate, drawn = self._estimate, read_draws(moments)
         sample, coefficients = estimate.sample, estimate.coefficients
         targets = external_moments(
@@ -244,40 +262,68 @@ class LogitFit(Decomposing, Policy, Summarised):
     def table(self, kind: str | None = None, level: float = 0.95) -> pd.DataFrame:
         """Each ``estimate``, with ``standard_error``, ``z``, ``p_value``, ``lower``, ``upper``.
 
-        With adjusted errors, z is referred to Student's t, on its ``degrees_of_freedom``.
+        With adjusted errors, z is referred to Student's t, on its ``degrees_of_freedom``. A
+        `Firth` fit has the limits and p-values of its profile, unless you name a `kind`.
         """
-        slopes = self._estimate.widened(self._model.coefficients.readout)
-        return wald_table(
-            self.coefficients, *self._estimate.errors(kind).standard_errors(slopes), level
+        slopes = self._known.widened(self._model.coefficients.readout)
+        table = wald_table(
+            self.coefficients, *self._known.errors(kind).standard_errors(slopes), level
         )
+        if self._is_profiled(kind):
+            table[["lower", "upper", "p_value"]] = self._profile(level)
+        return table
 
     @in_float64
     def summary(self, kind: str | None = None) -> Report:
         """The model, its information and its coefficients, with errors of the given kind."""
+        criteria, table = (self.aic, self.bic), self.table(kind)
         return logit_summary(
-            self._model.reader, self._estimate, self.table(kind), kind, (self.aic, self.bic)
+            self._model, self._known, table, kind, criteria, self._is_profiled(kind)
         )
 
+    @in_float64
+    def save(self, path: str | os.PathLike) -> None:
+        """Write the model as JSON, without any case's data, for `ji.load` to read."""
+        profile = self._profile(PROFILE_LEVEL) if self._is_profiled(None) else None
+        write_model(path, "choice", choice_to_json(self._model, self._known, profile))
+
+    def _is_profiled(self, kind: str | None) -> bool:
+        return kind is None and self._known.has_profile
+
+    def _profile(self, level: float) -> np.ndarray:
+        if isinstance(self._known, Saved):
+            return self._known.profile_at(level)
+        if level not in self._profiles:
+            profile, rows = Profile(self._estimate), self._model.coefficients.readout
+            self._profiles[level] = np.array(
+                [profile.limits_and_p_value(row, level) for row in rows]
+            )
+        return self._profiles[level]
+
     def _predict_with(self, multipliers: np.ndarray, data: Any) -> pd.DataFrame:
-        sample = self._everyone if data is None else self._read(data, observed=False)
-        table = sample.slots.spread(np.exp(sample.log_probabilities(multipliers)[: len(sample)]))
+        sample = (
+            self._read(data, observed=False)
+            if data is not None
+            else self._everyone or self._estimate.sample
+        )
+        table = sample.slots.spread(np.exp(sample.log_probabilities(multipliers)))
         return pd.DataFrame(table, sample.cases, sample.slots.alternatives, copy=False)
 
     def _read(self, data: Any, *, observed: bool) -> Sample:
         if isinstance(data, Arrays):
-            centres = self._estimate.coefficients.centres
-            return read_new_arrays(data, self._model.reader, centres, observed)
-        choices = self._model.read(data, observed=observed)
-        return assemble(counted(choices), self._estimate.coefficients.centres)
+            return read_new_arrays(data, self._model, observed)
+        return self._model.sample(self._model.read(data, observed=observed).counted())
 
     def _tested(self, data: Any) -> Sample:
-        own = self._estimate.sample
-        if not own.observed:
+        """Cases with their choices: the very sample of the fit, if that is what `data` holds."""
+        if np.isnan(self._known.log_likelihood):
             raise DataError(
                 "The formula has no left side, so there are no choices to test against."
             )
-        sample = own if data is None else self._read(data, observed=True)
-        return own if sample is own or sample.same_cases(own) else sample
+        if data is None:
+            return self._estimate.sample
+        sample, own = self._read(data, observed=True), self._known.own_sample
+        return own if own is not None and sample.same_cases(own) else sample
 
     def _against(self, null: Any) -> InSample:
         sample = self._tested(None)
@@ -286,8 +332,14 @@ class LogitFit(Decomposing, Policy, Summarised):
 
     @property
     def _scenarios(self) -> Scenarios:
-        return Scenarios(self._model, self._estimate.errors, self._estimate, self._columns)
+        estimate = self._known if isinstance(self._known, Estimate) else None
+        return Scenarios(self._model, self._known.errors, estimate, self._columns)
 
     def _as_null(self, data: Any, tested: Sample) -> Null:
         sample = self._tested(data)
-        return null_from_fit(self._estimate, sample, tested, repr(self._model.reader.formula.text))
+        return null_from_fit(self._known, sample, tested, repr(self._model.reader.formula.text))
+
+
+def choice_from_json(stored: Stored, functions: Mapping[str, Callable] | None) -> LogitFit:
+    """The fit that `LogitFit.save` wrote."""
+    return LogitFit(*read_choice(stored, functions))

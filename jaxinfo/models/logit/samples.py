@@ -1,25 +1,29 @@
 """Choice data as the padded, centred arrays that the solver takes."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import dataclass, is_dataclass, replace
 from functools import cached_property
+from numbers import Real
 from typing import Any
 
+import jax
 import numpy as np
 import pandas as pd
 
 from jaxinfo.core import sums
 from jaxinfo.core.attributes import Centres
 from jaxinfo.core.design import Design
-from jaxinfo.core.objective import Problem, case_gradients, log_probabilities
 from jaxinfo.data.choices import ChoiceData
 from jaxinfo.data.layouts import Slots
 from jaxinfo.data.predictions import Outcomes
 from jaxinfo.data.sampling import Sampling
 from jaxinfo.errors import DataError
+from jaxinfo.families.logit import Logit
+from jaxinfo.families.protocol import Cases, Family
+from jaxinfo.families.solving import Likelihood
 from jaxinfo.inference.leverage import Units
 from jaxinfo.models.logit.coefficients import spread_of, typical
-from jaxinfo.models.logit.gathering import gather_design
+from jaxinfo.models.logit.gathering import gather_design, with_inherited
 from jaxinfo.models.resampling.binding import Binding, Population, bind
 from jaxinfo.runtime.padding import pad, unpad
 from jaxinfo.runtime.passes import Passes
@@ -35,7 +39,8 @@ class Sample:
         generic_levels: (G,) the means of those over the base alternatives, which a design has
             lost; None for a user's arrays.
         generic_sizes: (G,) their typical absolute values, which set their rounding error.
-        origins, inherited: as in `ChoiceData`.
+        origins, inherited, categories: as in `ChoiceData`.
+        grouped: a case of the table is several of these, since it has ranks or counts.
     """
 
     cases: pd.Index
@@ -48,7 +53,10 @@ class Sample:
     generic_levels: np.ndarray | None
     generic_sizes: np.ndarray
     origins: np.ndarray
+    family: Family
     inherited: np.ndarray | None = None
+    categories: Mapping[str, np.ndarray] = frozendict()
+    grouped: bool = False
 
     def __len__(self) -> int:
         return len(self.cases)
@@ -90,20 +98,50 @@ class Sample:
 
     @cached_property
     def units(self) -> Units:
-        """The people of a panel, or else the cases."""
+        """The people of a panel, or else the rankings or the cases."""
         sampling = self.sampling
-        if sampling.panel is None:
+        if sampling.clusters is None:
             return Units(np.arange(len(self)), sampling.relative_weights, sampling.counts)
-        return Units(sampling.panel, sampling.case_weights, np.ones(sampling.units))
+        return Units(sampling.clusters, sampling.case_weights, np.ones(sampling.units))
 
-    def fitted_runs(self, multipliers: np.ndarray) -> Iterator[tuple[slice, Design]]:
-        """Each run of cases, with its `fitted` design in NumPy arrays and without padding."""
+    @property
+    def labels(self) -> tuple[Hashable, ...]:
+        """The `Cases.alternatives` of these slots."""
+        return labels_for(self.family, self.slots)
+
+    def as_cases(self, design: Design, first: int = 0) -> Cases:
+        """What the family sees of a padded design, which begins at this case."""
+        size = len(design.log_prior)
+        codes = {
+            name: pad(c[first : first + size], size, np.int32)
+            for name, c in self.categories.items()
+        }
+        return Cases(design, codes, self.labels)
+
+    def marks(self, weights: np.ndarray) -> np.ndarray:
+        """(n, J) padded weights, at the alternative that each case chose."""
+        return (self.base[:, None] == np.arange(self.slots.codes.shape[1])) * weights[:, None]
+
+    def likelihood(self, estimated: np.ndarray) -> Likelihood:
+        """The observed choices, for a model that estimates these parameters."""
+        return Likelihood(self.as_cases(self.design), self.marks(self.weights), estimated)
+
+    def runs(self) -> Iterator[tuple[slice, Cases, np.ndarray]]:
+        """Each run of cases: its place among them, then its padded cases and base slots."""
         first = 0
         for design, base in self.store.designs():
-            if (count := min(len(base), len(self) - first)) > 0:
-                fitted = design._replace(log_prior=log_probabilities(multipliers, design))
-                yield slice(first, first + count), unpad(fitted, count)
+            if first < len(self):
+                yield (
+                    slice(first, min(first + len(base), len(self))),
+                    self.as_cases(design, first),
+                    base,
+                )
             first += len(base)
+
+    def fitted_runs(self, theta: np.ndarray) -> Iterator[tuple[slice, Design]]:
+        """Each run of cases, with its `fitted` design in NumPy arrays and without padding."""
+        for run, cases, _ in self.runs():
+            yield run, unpad(self.family.linearised(theta, cases), run.stop - run.start)
 
     def base_means(self, size: int) -> np.ndarray:
         """(K,) the centred features' means over the base alternatives."""
@@ -114,36 +152,68 @@ class Sample:
             means[: len(self.generic_levels)] = self.generic_levels
         return means
 
-    def fitted(self, multipliers: np.ndarray) -> Design:
-        """The design with the log-probabilities of a model as its prior."""
-        return self.design._replace(log_prior=self.log_probabilities(multipliers))
+    def fitted(self, theta: np.ndarray, earlier: np.ndarray | None = None) -> Design:
+        """The features ∂ log p/∂θ, with the log-probabilities of a model as their prior.
 
-    def log_probabilities(self, multipliers: np.ndarray) -> np.ndarray:
-        """Padded."""
-        parts = [np.asarray(log_probabilities(multipliers, d)) for d, _ in self.store.designs()]
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)[: len(self.base)]
+        Args:
+            earlier: the parameters of the prior's fit, whose features then come first.
+        """
+        design = self.design
+        if earlier is not None:
+            design, theta = (
+                with_inherited(design, self.inherited, earlier),
+                np.append(earlier, theta),
+            )
+        return jax.device_get(self.family.linearised(theta, self.as_cases(design)))
+
+    def log_probabilities(self, theta: np.ndarray) -> np.ndarray:
+        """(n, J), without padding."""
+        parts = [np.asarray(self.family.fitted(theta, cases)) for _, cases, _ in self.runs()]
+        return (parts[0] if len(parts) == 1 else np.concatenate(parts))[: len(self)]
+
+    def gradients(self, theta: np.ndarray) -> Iterator[np.ndarray]:
+        """Minus each case's score for its base alternative, a run of cases at a time."""
+        for run, cases, base in self.runs():
+            yield unpad(self.family.case_gradients(theta, cases, base), run.stop - run.start)
 
     def bind(self, scheme: Any) -> Binding:
         """A resampling scheme for these cases. The string "choice" stands for their choices."""
+        sampling = self.sampling
 
         def named(name: str) -> np.ndarray:
-            if name != "choice" or not self.observed:
+            if name != "choice" or not self.observed or sampling.rankings is not None:
                 raise DataError(
                     f"A fit keeps no columns but its own. Pass the values, as in data[{name!r}]."
                 )
             return self.outcomes.at_chosen(self.slots.codes)
 
-        return bind(
-            scheme, Population(self.cases, self.sampling, len(self.base), self.case_of_row, named)
-        )
+        if sampling.rankings is not None:
+            if scheme == "parametric":
+                raise DataError("Rankings are not simulated. Resample them, which is the default.")
+            alone = scheme == "cases"
+            sampling = replace(sampling, panel=sampling.rankings if alone else sampling.clusters)
+            scheme = None if alone else scheme
+        population = Population(self.cases, sampling, len(self.base), self.case_of_row, named)
+        if self.grouped and is_dataclass(scheme):
+            scheme = self._for_each_choice(scheme, population)
+        return bind(scheme, population)
 
-    def gradients(self, multipliers: np.ndarray) -> Iterator[np.ndarray]:
-        """Each case's fitted features minus its base alternative's, a run of cases at a time."""
-        left = len(self)
-        for design, base in self.store.designs():
-            if left > 0:
-                yield unpad(case_gradients(multipliers, Problem(design, base)), left)
-            left -= len(base)
+    def _for_each_choice(self, scheme: Any, population: Population) -> Any:
+        """A scheme's values by case or by row, repeated for each choice of a rank or a count."""
+        source, cases = self.cases.factorize()
+        rows = np.where(self.case_of_row >= 0, source[self.case_of_row], -1)
+        table = replace(population, cases=cases.rename(self.cases.name), case_of_row=rows)
+
+        def repeated(values: Any) -> Any:
+            if values is None or isinstance(values, str | Real):
+                return values
+            if np.ndim(values) == 2:
+                return np.column_stack(
+                    [repeated(column) for _, column in pd.DataFrame(values).items()]
+                )
+            return table.column(values, "ids").to_numpy()[source]
+
+        return replace(scheme, **{name: repeated(value) for name, value in vars(scheme).items()})
 
     def moved_to(self, cases: pd.Index, slots: Slots, log_p: np.ndarray) -> np.ndarray:
         """Log-probabilities of these cases, (n, J), in another model's slots for the same cases."""
@@ -159,9 +229,19 @@ class Sample:
     def nested_with(self, other: Sample) -> bool:
         """Whether one sample's cases are all in the other, under the same labels."""
         part, whole = sorted((self, other), key=len)
-        if not whole.cases.is_unique or (rows := whole.cases.get_indexer(part.cases)).min() < 0:
+        mine, theirs = part._keys, whole._keys
+        if not theirs.is_unique or (rows := theirs.get_indexer(mine)).min() < 0:
             return False
         return part._agrees(slice(len(part)), whole, rows)
+
+    @property
+    def _keys(self) -> pd.Index:
+        """A label for each single choice."""
+        return (
+            pd.MultiIndex.from_arrays([self.cases, self.outcomes.labels])
+            if self.grouped
+            else self.cases
+        )
 
     def _agrees(self, rows: Any, other: Sample, other_rows: Any) -> bool:
         def parts(sample: Sample) -> Iterator[np.ndarray]:
@@ -172,10 +252,9 @@ class Sample:
         return all(np.array_equal(mine[rows], theirs[other_rows]) for mine, theirs in pairs)
 
 
-def counted(data: ChoiceData) -> ChoiceData:
-    """Without the cases of zero weight, which then take no part in any estimate or count."""
-    keep = np.flatnonzero(data.sampling.mass > 0)
-    return data if len(keep) == len(data.cases) else data.take(keep)
+def labels_for(family: Family, slots: Slots) -> tuple[Hashable, ...]:
+    """The alternative in each slot; none for a logit, whose compiled code then suits any."""
+    return () if isinstance(family, Logit) else tuple(slots.labels)
 
 
 def base_slots(data: ChoiceData) -> np.ndarray:
@@ -183,7 +262,7 @@ def base_slots(data: ChoiceData) -> np.ndarray:
     return np.argmax(data.filling >= 0, axis=1) if data.chosen is None else data.chosen
 
 
-def assemble(data: ChoiceData, centres: Centres) -> Sample:
+def assemble(data: ChoiceData, centres: Centres, family: Family) -> Sample:
     """The cases in a design of their own."""
     base = base_slots(data)
     design, generic_levels = gather_design(data, centres, base)
@@ -198,5 +277,8 @@ def assemble(data: ChoiceData, centres: Centres) -> Sample:
         generic_levels=generic_levels,
         generic_sizes=np.array([typical(np.abs(spread_of(column))) for column in data.generic]),
         origins=np.arange(len(base)) if data.origins is None else data.origins,
+        family=family,
         inherited=data.inherited,
+        categories=data.categories,
+        grouped=data.grouped,
     )

@@ -58,7 +58,7 @@ def _reference(fit: LogitFit) -> str:
 def _facts(fit: LogitFit) -> dict[str, str]:
     figures = {"Log-likelihood": fit.log_likelihood, "AIC": fit.aic, "BIC": fit.bic}
     return (
-        {"Cases": f"{fit._estimate.totals.cases:,.0f}"}
+        {"Cases": f"{fit._known.totals.observations:,.0f}"}
         | {name: f"{value:,.2f}" if value == value else "" for name, value in figures.items()}
         | {"Information index I*": f"{fit.information().index:.4f}"}
     )

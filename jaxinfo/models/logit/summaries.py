@@ -5,48 +5,58 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxinfo.data.choices import ChoiceReader
 from jaxinfo.errors import listing
-from jaxinfo.models.logit.estimates import KINDS, Estimate
+from jaxinfo.families.logit import Logit
+from jaxinfo.models.logit.estimates import KINDS, Known
+from jaxinfo.models.logit.model import ChoiceModel
 from jaxinfo.report.tables import Report
 
 
 def logit_summary(
-    reader: ChoiceReader,
-    estimate: Estimate,
+    model: ChoiceModel,
+    known: Known,
     table: pd.DataFrame,
     kind: str | None,
     criteria: tuple[float, float],
+    profiled: bool,
 ) -> Report:
     """The model's facts, then its table of coefficients."""
-    sample, coefficients = estimate.sample, estimate.coefficients
+    reader, coefficients, how = model.reader, model.coefficients, known.facts
     alternatives = listing(reader.slots.alternatives.to_list(), 8)
     if reader.encoders[1].names:
         alternatives += f" (reference {listing(reader.slots.labels[:1])})"
-    facts: dict[str, Any] = {"Cases": int(estimate.totals.cases)}
-    if sample.sampling.panel is not None:
-        facts["People"] = int(estimate.totals.units)
+    facts: dict[str, Any] = {"Cases": round(known.totals.observations)}
+    if reader.formula.response == "ranking":
+        facts["Successive choices"] = round(known.totals.cases)
+    if how.has_panel:
+        facts["People"] = round(known.totals.units)
     facts["Alternatives"] = alternatives
-    if sample.observed:
-        facts["Log-likelihood"] = f"{estimate.log_likelihood:,.4f}"
+    if not np.isnan(known.log_likelihood):
+        facts["Log-likelihood"] = f"{known.log_likelihood:,.4f}"
         facts["AIC, BIC"] = ", ".join(f"{value:,.2f}" for value in criteria)
-    facts["Information index I*"] = float(estimate.information.index)
-    facts["Equivalent outcomes"] = float(estimate.information.equivalent_outcomes)
-    facts["Standard errors"] = KINDS[kind or estimate.default_kind]
+    facts["Information index I*"] = float(known.information.index)
+    facts["Equivalent outcomes"] = float(known.information.equivalent_outcomes)
+    facts["Standard errors"] = KINDS[kind or known.default_kind]
+    if profiled:
+        facts["Limits and p-values"] = "from the profile of the penalised likelihood"
     for title, names in [
-        ("External moments", coefficients.names[~np.isnan(estimate.targets.external)]),
+        ("External moments", how.external),
         ("Fixed", coefficients.names[~coefficients.free]),
     ]:
         if len(names):
             facts[title] = listing(names, 8)
-    if steps := int(estimate.solution.optimizer_steps):
+    if how.optimizer_steps:
         facts["Steps"] = (
-            f"{steps:,} of the optimiser, then {int(estimate.solution.steps)} of Newton's"
+            f"{how.optimizer_steps:,} of the optimiser, then {how.newton_steps} of Newton's"
         )
-    model = "Minimum-discrimination" if sample.has_prior else "Maximum-entropy"
-    notes = []
+    notes = model.family.remarks(table["estimate"][coefficients.names[coefficients.own]].to_dict())
     if len(unknown := table.index[table["standard_error"].isna()]):
         notes.append(
             f"{listing(unknown)} rests on a single person or case, so nothing measures its error."
         )
-    return Report(f"{model} logit: {reader.formula.text}", facts, table, *notes)
+    title = (
+        "Minimum-discrimination logit"
+        if how.has_prior and model.family == Logit()
+        else model.family.title
+    )
+    return Report(f"{title}: {reader.formula.text}", facts, table, *notes)

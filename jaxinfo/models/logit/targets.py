@@ -10,6 +10,7 @@ from jaxinfo.data.choices import ChoiceData, ChoiceReader
 from jaxinfo.data.encoding import INTERCEPT
 from jaxinfo.data.named import values_by_name
 from jaxinfo.errors import DataError, listing
+from jaxinfo.families.logit import Logit
 from jaxinfo.models.logit.coefficients import Coefficients
 from jaxinfo.models.logit.samples import Sample
 
@@ -55,6 +56,12 @@ def read_targets(
     names = coefficients.names
     if moments is None and data.chosen is not None:
         return Targets.of_the_sample(len(sample), len(names))
+    if sample.family != Logit():
+        raise DataError(
+            f"{reader.formula.text!r} has no left side, which only a plain logit may lack."
+        )
+    if sample.sampling.rankings is not None:
+        raise DataError("External `moments` are means per choice, so they do not apply to ranks.")
     external = external_moments(
         lambda known: values_by_name(moments, known, "moment"), reader, coefficients
     )

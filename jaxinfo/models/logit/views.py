@@ -9,7 +9,6 @@ import pandas as pd
 from jax import Array
 
 from jaxinfo.core.design import Design
-from jaxinfo.core.objective import probabilities
 from jaxinfo.errors import DataError, unknown_name
 from jaxinfo.models.logit.estimates import Estimate
 
@@ -71,5 +70,6 @@ class Replicate(NamedCoefficients):
         sample = self._estimate.sample
         if sample.slots.packed:
             raise DataError("These cases share too few alternatives for a table of probabilities.")
-        by_slot = probabilities(self.multipliers, self.design)[: len(sample)]
+        log_p = sample.family.log_probabilities(self.multipliers, sample.as_cases(self.design))
+        by_slot = jnp.exp(log_p[: len(sample)])
         return by_slot[:, np.argsort(sample.slots.codes[0])]

@@ -67,6 +67,8 @@ def fit_maxent(
     )
     if len(parsed.parts) > 1:
         raise DataError(f"{formula!r} has a |, but a distribution's formula has one part.")
+    if parsed.response == "ranking":
+        raise DataError("A distribution has no ranks. Use fit_logit.")
     if parsed.outcome is not None and (moments is not None or frame is None):
         raise DataError(
             f"The left side of {formula!r} stands for a table's counts, which give the targets. "

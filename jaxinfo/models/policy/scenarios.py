@@ -20,7 +20,6 @@ from jaxinfo.families.protocol import Cases, Family
 from jaxinfo.inference.errors import Errors
 from jaxinfo.models.logit.estimates import Estimate
 from jaxinfo.models.logit.model import ChoiceModel
-from jaxinfo.models.logit.samples import assemble, counted
 from jaxinfo.models.policy.designs import derivative
 from jaxinfo.models.policy.intervals import Formula, Quantities, Ratio
 from jaxinfo.models.policy.sums import Sums
@@ -67,7 +66,7 @@ class Scenarios:
             return self.read(self.table if self.data is None else self.data)
         own = self.estimate.sample
         choices = self.model.read(self.table, observed=own.observed, weighted=True)
-        if not assemble(counted(choices), self.model.coefficients.centres).same_cases(own):
+        if not self.model.sample(choices.counted()).same_cases(own):
             raise DataError("The training data has changed since the fit. Pass it as `data`.")
         return choices
 
@@ -142,8 +141,11 @@ class Scenarios:
             weighted_as or self.choices,
             by_case if isinstance(by_case, Cases) else by_case[0],
         )
-        weights = pad(choices.sampling.mass, len(cases.design.log_prior))
-        sampled = self.data is None and choices.cases.equals(self.choices.cases)
+        same = choices.cases.equals(self.choices.cases)
+        # A scenario changes what people choose, and not how many of them there are.
+        counted = same and self.model.reader.formula.response == "counts"
+        weights = pad((self.choices if counted else choices).mass, len(cases.design.log_prior))
+        sampled = self.data is None and same
         return Ratio(Formula(function, frozendict(options)), weights, by_case, reading, sampled)
 
     def intervals(self, ratios: Sequence[Ratio], index: pd.Index, **how: Any) -> pd.DataFrame:

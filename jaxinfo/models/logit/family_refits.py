@@ -1,0 +1,70 @@
+"""Refitting any family to each replicate, by the same whitened steps as a plain logit."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxinfo.backend.threads import alone
+from jaxinfo.core.newton import Solution
+from jaxinfo.core.objective import dual_hessian
+from jaxinfo.core.refits import Refit
+from jaxinfo.core.status import Status
+from jaxinfo.families.solving import FamilyAnchor, solve_family
+from jaxinfo.models.logit.estimates import Estimate
+from jaxinfo.runtime.curvature import independent_columns
+from jaxinfo.runtime.refitter import Fitted, Refitter
+from jaxinfo.runtime.resamplers import Resampler
+
+
+class FamilyRefitter(Refitter):
+    """A `Refitter` whose `fitted.design` is the family's linearisation."""
+
+    def __init__(
+        self, estimate: Estimate, fitted: Fitted, resampler: Resampler, block: int
+    ) -> None:
+        self._estimate = estimate
+        self._data = jax.device_put(estimate.sample.likelihood(fitted.free))
+        super().__init__(fitted, resampler, block)
+        self._warm_up = False
+
+    def with_mass(self, mass: np.ndarray, start: np.ndarray) -> Solution:
+        """The solution for (n, J) weighted choices, with its multipliers and value as shifts."""
+        estimate, fitted = self._estimate, self._fitted
+        family, free, origin = estimate.sample.family, fitted.free, estimate.multipliers
+        if family.is_penalised:
+            # A log-determinant has no value if a replicate has lost a direction.
+            information = np.asarray(
+                dual_hessian(np.zeros(len(free)), self._design, mass.sum(axis=1))
+            )
+            least = 1e-10 * np.diag(fitted.hessian) / mass.sum()
+            free = independent_columns(information, least, np.flatnonzero(free))
+        data = self._data._replace(mass=mass, estimated=free)
+        found = jax.device_get(
+            solve_family(family, data, origin + start, np.eye(len(free)), free)[0]
+        )
+        with np.errstate(invalid="ignore"):
+            gains = np.nan_to_num(fitted.design.log_prior - estimate.sample.design.log_prior)
+        lost = found.status == Status.CONVERGED and free.sum() < fitted.free.sum()
+        return found._replace(
+            multipliers=found.multipliers - origin,
+            value=found.value + np.sum(mass * gains) / mass.sum(),
+            status=np.int32(Status.SINGULAR) if lost else found.status,
+        )
+
+    def _anchor(self, units: np.ndarray | None, block: int) -> FamilyAnchor:
+        estimate, fitted, weights = self._estimate, self._fitted, self._weights
+        data = self._data._replace(mass=estimate.sample.marks(weights))
+        tallies = fitted.tallies * weights[:, None]
+        parts = (estimate.multipliers, data, fitted.design.log_prior, tallies, units)
+        return FamilyAnchor(estimate.sample.family, *parts)
+
+    def _exactly(
+        self, weights: np.ndarray, moments: np.ndarray | None, start: np.ndarray
+    ) -> Solution:
+        return self.with_mass(self._estimate.sample.marks(weights), start)
+
+    def _refit_many(self, *arrays: Any) -> Refit:
+        if self._estimate.sample.family.is_penalised:
+            return alone(super()._refit_many, *arrays)
+        return super()._refit_many(*arrays)
