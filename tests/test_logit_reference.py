@@ -63,7 +63,9 @@ def test_reference_case(name):
     assert_matches(fit.standard_errors("hessian"), case["se_hessian"])
     assert_matches(fit.standard_errors("robust"), case["se_sandwich"])
     if "se_cluster" in case:
-        assert_matches(fit.standard_errors(), case["se_cluster_adjusted"])
+        assert_matches(fit.standard_errors("cluster"), case["se_cluster_adjusted"])
+        # With hundreds of people, correcting for each one's leverage comes to nearly the same.
+        assert_matches(fit.standard_errors(), case["se_cluster_adjusted"], rtol=1e-3)
     assert fit.log_likelihood == pytest.approx(case["loglik"], rel=1e-9)
     assert fit.information_test().usefulness == pytest.approx(case["rho2_equal"], rel=1e-6)
     against_constants = fit.information_test(null="constants")

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxinfo.core.design import Design, feature_sums, utilities
+from jaxinfo.core.design import AnyArray, Design, feature_sums, utilities
 from jaxinfo.core.objective import (
     Problem,
     case_gradients,
@@ -56,7 +56,7 @@ class Logit(Family):
         """The design itself, which is not copied."""
         return cases.design._replace(log_prior=self.fitted(theta, cases))
 
-    def case_gradients(self, theta: Array, cases: Cases, choices: Array) -> Array:
+    def case_gradients(self, theta: AnyArray, cases: Cases, choices: AnyArray) -> Array:
         """See `Family`."""
         return case_gradients(theta, Problem(cases.design, choices))
 

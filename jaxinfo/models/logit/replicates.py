@@ -128,7 +128,9 @@ class LogitSource:
     def overfit(self) -> float:
         """The variance of the resampled units' scores over what fitting leaves of it."""
         leverages = None if self._errors is None else self._errors.parts[0].leverages
-        return 1.0 if leverages is None or self.binding.parametric else leverages.overfit
+        if self.binding.parametric or not isinstance(leverages, Leverages):
+            return 1.0
+        return leverages.overfit
 
     def freedom_of(self, slopes: np.ndarray) -> np.ndarray | float:
         """The degrees of freedom of functions of `theta`, under this scheme."""
