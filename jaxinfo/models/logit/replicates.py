@@ -17,6 +17,7 @@ from jaxinfo.errors import DataError
 from jaxinfo.families.protocol import Cases
 from jaxinfo.families.solving import Likelihood, mean_loss
 from jaxinfo.inference.errors import Errors
+from jaxinfo.inference.leverage import Leverages
 from jaxinfo.models.logit.estimates import Estimate
 from jaxinfo.models.logit.refitting import LogitRefitter, plan_replicates
 from jaxinfo.models.logit.views import Replicate
