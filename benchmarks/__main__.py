@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from benchmarks.harness import measure
 from benchmarks.publishing import RESULTS, detail, headline, publish
+from benchmarks.running import measure
 from benchmarks.workloads import WORKLOADS
 
 
@@ -26,20 +26,20 @@ def main(
     RESULTS.mkdir(exist_ok=True)
     for workload in chosen:
         try:
-            found = measure(workload, size)
+            measurements = measure(workload, size)
         except FileNotFoundError as missing:
             print(f"{workload.name}: skipped, for want of {missing.filename}\n")
             continue
         print(
             f"{workload.name}: {workload.title}",
-            detail(found),
-            headline(found),
+            detail(measurements),
+            headline(measurements),
             "",
             sep="\n",
             flush=True,
         )
         if size == 1:
-            (RESULTS / f"{workload.name}.json").write_text(json.dumps(found))
+            (RESULTS / f"{workload.name}.json").write_text(json.dumps(measurements))
     if write_docs:
         publish(WORKLOADS.values())
 

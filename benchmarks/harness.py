@@ -1,19 +1,18 @@
-"""Measuring one workload: each contender in a fresh process, on the same data."""
+"""What a workload is, and how one contender is timed on it."""
 
-import importlib.util
+import importlib
 import itertools
-import multiprocessing
-import resource
-import sys
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
+lazy import jax
 
 import jaxinfo
+from benchmarks.external.serving import blas_kernel, peak_memory
 
 OURS = "jaxinfo"
 _REPEAT_SECONDS = 0.8
@@ -26,12 +25,13 @@ class Contender:
 
     Attributes:
         prepare: takes the data and a setting, does the untimed set-up, and returns the call to
-            time. That call returns the answer.
-        needs: the module that must be installed.
+            time. That call returns the answer, or a `Timed` if it ran in another process.
+        needs: the module that must be installed, which is imported before the timing.
         settings: families of settings, each from the quickest to the most accurate. The first
             of each family that is accurate enough competes, and the fastest of those counts.
         share: the fraction of the work that the call does; its time is scaled up.
         peer: false for our own code and for baselines.
+        installed: whether what it needs outside this environment is there.
     """
 
     name: str
@@ -40,6 +40,16 @@ class Contender:
     settings: Sequence[Sequence[Any]] = ((None,),)
     share: float = 1.0
     peer: bool = True
+    installed: Callable[[], bool] = lambda: True
+
+
+class Timed(NamedTuple):
+    """An answer from another process, with that process's own figures."""
+
+    answer: np.ndarray
+    seconds: float
+    peak_memory: float
+    blas: str
 
 
 def ours(prepare: Callable[[Any, Any], Callable[[], Any]], variant: str = "") -> Contender:
@@ -68,7 +78,7 @@ class Workload:
 
 
 class Measurement(NamedTuple):
-    """Seconds for the whole job, and the process's peak memory in bytes."""
+    """Seconds for the whole job, the process's peak memory in bytes, and its BLAS kernel."""
 
     contender: str
     peer: bool
@@ -79,30 +89,17 @@ class Measurement(NamedTuple):
     error: float
     accurate: bool
     setting: str
+    blas: str = "unknown"
 
 
-def measure(workload: Workload, size: float) -> list[Measurement]:
-    """Measure every installed contender."""
-    found = []
-    for position, contender in enumerate(workload.contenders):
-        if importlib.util.find_spec(contender.needs):
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                found.append(process.submit(_in_child, workload.name, position, size).result())
-    return found
-
-
-def _in_child(name: str, position: int, size: float) -> Measurement:
-    from benchmarks.workloads import WORKLOADS
-
-    workload = WORKLOADS[name]
-    contender, data = workload.contenders[position], workload.data(size)
+def measure_contender(workload: Workload, contender: Contender, size: float) -> Measurement:
+    """The figures of its fastest setting that is accurate enough. Call it in a fresh process."""
+    data = workload.data(size)
     if contender.name.startswith(OURS):
         # Imports are not timed, for anyone.
         for public in set(jaxinfo.__all__) - {"plot", "estimators"}:
             getattr(jaxinfo, public)
         return _time(workload, contender, data, None)
-    from threadpoolctl import threadpool_limits
-
     importlib.import_module(contender.needs)
     trials = []
     for family in contender.settings:
@@ -121,15 +118,18 @@ def _in_child(name: str, position: int, size: float) -> Measurement:
 def _time(workload: Workload, contender: Contender, data: Any, setting: Any) -> Measurement:
     call, compiling, own = contender.prepare(data, setting), [], contender.name.startswith(OURS)
     if own:
-        importlib.import_module("jax").monitoring.register_event_duration_secs_listener(
+        jax.monitoring.register_event_duration_secs_listener(
             lambda event, seconds, **_: compiling.append(seconds * ("backend_compile" in event))
         )
-    times = []
+    times, outside = [], None
     for count in itertools.count(1):
         answer = None  # so that two results are never held at once
         started = time.perf_counter()
         answer = call()
-        times.append(time.perf_counter() - started)
+        seconds = time.perf_counter() - started
+        if isinstance(answer, Timed):
+            outside, answer, seconds = answer, answer.answer, answer.seconds
+        times.append(seconds)
         # A peer's setting that is not accurate enough is not worth timing well.
         if (
             count == 1
@@ -139,11 +139,11 @@ def _time(workload: Workload, contender: Contender, data: Any, setting: Any) -> 
             break
         if count >= 8 or (count > 2 * own and sum(times[own:]) > _REPEAT_SECONDS):
             break
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (sys.platform == "darwin" or 1024)
+    peak, blas = (outside.peak_memory, outside.blas) if outside else (peak_memory(), blas_kernel())
     spent = sum(compiling)
     if own:
         error = float(workload.error(answer, data))
     seconds, first = np.array([min(times), times[0]]) / contender.share
     accurate = error <= workload.tolerance
-    figures = (seconds, first, spent, peak, error, accurate, str(setting or "default"))
+    figures = (seconds, first, spent, peak, error, accurate, str(setting or "default"), blas)
     return Measurement(contender.name, contender.peer, *figures)

@@ -9,6 +9,10 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from glum import GeneralizedLinearRegressor
+lazy from sklearn.linear_model import LogisticRegression
+lazy from statsmodels.discrete.discrete_model import Logit, MNLogit
+lazy from xlogit import MultinomialLogit
 
 from benchmarks.choice_data import Choices
 
@@ -36,8 +40,6 @@ def drawn(data: Choices, weights: np.ndarray) -> tuple[Choices, np.ndarray]:
 
 def xlogit(data: Choices, tolerance: float, weights: Start, start: Start) -> np.ndarray:
     """xlogit's MultinomialLogit."""
-    from xlogit import MultinomialLogit
-
     cases, width, size = data.x.shape
     model, alternatives = MultinomialLogit(), np.tile(np.arange(width), cases)
     with np.errstate(all="ignore"):
@@ -59,8 +61,6 @@ def xlogit(data: Choices, tolerance: float, weights: Start, start: Start) -> np.
 
 def scikit_learn(data: Choices, setting: tuple, weights: Start, start: Start) -> np.ndarray:
     """LogisticRegression with no penalty."""
-    from sklearn.linear_model import LogisticRegression
-
     model = LogisticRegression(C=np.inf, solver=setting[0], tol=setting[1], max_iter=2000)
     if start is not None:
         table = start.reshape(data.x.shape[1] + 1, -1)
@@ -75,8 +75,6 @@ def scikit_learn(data: Choices, setting: tuple, weights: Start, start: Start) ->
 
 def glum(data: Choices, setting: tuple, weights: Start, start: Start) -> np.ndarray:
     """glum's binomial GLM with no penalty."""
-    from glum import GeneralizedLinearRegressor
-
     start = None if start is None else start.copy()
     options = {"solver": setting[0], "gradient_tol": setting[1], "start_params": start}
     model = GeneralizedLinearRegressor(family="binomial", alpha=0, **options)
@@ -86,8 +84,6 @@ def glum(data: Choices, setting: tuple, weights: Start, start: Start) -> np.ndar
 
 def statsmodels(data: Choices, tolerance: float, weights: Start, start: Start) -> np.ndarray:
     """Logit or MNLogit by Newton's method. They take no weights, so rows are repeated."""
-    from statsmodels.discrete.discrete_model import Logit, MNLogit
-
     rows = (
         slice(None) if weights is None else np.repeat(np.arange(len(weights)), weights.astype(int))
     )
@@ -150,7 +146,11 @@ def _by_solver(*solvers: str) -> list[list[Any]]:
 
 
 XLOGIT = Peer("xlogit", xlogit, "xlogit", [[*_TOLERANCES, 1e-10, 1e-12]])
-SCIKIT_LEARN = Peer("scikit-learn", scikit_learn, "sklearn", _by_solver("lbfgs", "newton-cholesky"))
+SCIKIT_LEARN = Peer(
+    "scikit-learn", scikit_learn, "sklearn.linear_model", _by_solver("lbfgs", "newton-cholesky")
+)
 GLUM = Peer("glum", glum, "glum", _by_solver("irls-ls"))
-STATSMODELS = Peer("statsmodels", statsmodels, "statsmodels", [[1e-2, *_TOLERANCES]])
+STATSMODELS = Peer(
+    "statsmodels", statsmodels, "statsmodels.discrete.discrete_model", [[1e-2, *_TOLERANCES]]
+)
 NEWTON = Peer("NumPy Newton", numpy_newton, "numpy", [[0.3, 0.1, 0.03, 1e-3]])

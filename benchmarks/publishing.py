@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import pandas as pd
+lazy from matplotlib.figure import Figure
 
 from benchmarks.harness import Measurement, Workload
 
@@ -25,24 +26,27 @@ def times(ratio: float) -> str:
     return f"{ratio:,.0f}×" if ratio >= 10 else f"{ratio:.2g}×"
 
 
-def detail(found: list[Measurement]) -> str:
+def detail(measurements: list[Measurement]) -> str:
     """Every contender's figures."""
-    table = pd.DataFrame(found).drop(columns="peer").set_index("contender")
+    table = pd.DataFrame(measurements).drop(columns="peer").set_index("contender")
     table["peak_memory"] = [f"{value / 1e9:.2f} GB" for value in table["peak_memory"]]
     return table.to_string(float_format="{:.3g}".format, index_names=False)
 
 
-def best_peer(found: list[Measurement]) -> Measurement | None:
+def best_peer(measurements: list[Measurement]) -> Measurement | None:
     """The fastest peer that was accurate enough, or failing that the fastest."""
-    peers = [measurement for measurement in found if measurement.peer]
+    peers = [measurement for measurement in measurements if measurement.peer]
     return min(peers, key=lambda peer: (not peer.accurate, peer.seconds), default=None)
 
 
-def headline(found: list[Measurement]) -> str:
+def headline(measurements: list[Measurement]) -> str:
     """How jaxinfo compares with the best peer."""
-    if (peer := best_peer(found)) is None:
+    if (peer := best_peer(measurements)) is None:
         return "No peer was measured."
-    compiled, first = peer.seconds / found[0].seconds, peer.seconds / found[0].first_call
+    compiled, first = (
+        peer.seconds / measurements[0].seconds,
+        peer.seconds / measurements[0].first_call,
+    )
     return f"{times(compiled)} {peer.contender} once compiled, {times(first)} on the first call"
 
 
@@ -61,9 +65,9 @@ def publish(workloads: Iterable[Workload]) -> None:
     for workload in workloads:
         if not (path := RESULTS / f"{workload.name}.json").exists():
             continue
-        found = [Measurement(*fields) for fields in json.loads(path.read_text())]
-        own, peer = found[0], best_peer(found)
-        others = [m for m in found[1:] if m is not peer]
+        measurements = [Measurement(*fields) for fields in json.loads(path.read_text())]
+        own, peer = measurements[0], best_peer(measurements)
+        others = [m for m in measurements[1:] if m is not peer]
         rows.append(
             [
                 f"{workload.title} (`{workload.name}`)",
@@ -93,8 +97,6 @@ def _named(measurement: Measurement) -> str:
 
 
 def _draw(ratios: dict[str, tuple[float, float]]) -> None:
-    from matplotlib.figure import Figure
-
     figure = Figure(figsize=(10, 1 + 0.26 * len(ratios)), layout="constrained")
     axes = figure.subplots()
     compiled, first = zip(*ratios.values(), strict=True)

@@ -3,6 +3,7 @@
 from benchmarks.workloads import (
     balancing,
     bootstraps,
+    families,
     fits,
     inference,
     measures,
@@ -13,6 +14,16 @@ from benchmarks.workloads import (
 
 WORKLOADS = {
     workload.name: workload
-    for module in (bootstraps, fits, balancing, inference, relr, measures, practice, scale)
+    for module in (
+        bootstraps,
+        fits,
+        families,
+        balancing,
+        inference,
+        relr,
+        measures,
+        practice,
+        scale,
+    )
     for workload in module.WORKLOADS
 }

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy import empirical_calibration as ec
 
 import jaxinfo as ji
 from benchmarks.choice_data import correlated, terms
@@ -41,8 +42,6 @@ def _balance(data: tuple, _: None) -> Call:
 
 
 def _calibrate(data: tuple, _: None) -> Call:
-    import empirical_calibration as ec
-
     x, draws = data
     target = np.full((1, x.shape[1]), TARGET)
 

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from scipy import special, stats
+lazy from sklearn.metrics import log_loss
 
 import jaxinfo as ji
 from benchmarks import choice_data, logit_peers
@@ -58,8 +59,6 @@ def _predictions(size: float) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _log_loss(data: tuple, _: None) -> Call:
-    from sklearn.metrics import log_loss
-
     return lambda: 1 - log_loss(data[1], data[0]) / np.log(10)
 
 
@@ -125,7 +124,7 @@ WORKLOADS = [
         _predictions,
         [
             ours(lambda data, _: lambda: ji.information_test(*data).usefulness),
-            Contender("scikit-learn log_loss", _log_loss, "sklearn"),
+            Contender("scikit-learn log_loss", _log_loss, "sklearn.metrics"),
         ],
         _usefulness_error,
         1e-10,

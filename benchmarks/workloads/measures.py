@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 from scipy import special, stats
+lazy from dit.algorithms.channelcapacity import channel_capacity
+lazy from sklearn.metrics import mutual_info_score
 
 import jaxinfo as ji
 from benchmarks.harness import Contender, Workload, ours
@@ -36,8 +38,6 @@ def _labels(size: float) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _scikit_learn(data: tuple, _: None) -> Call:
-    from sklearn.metrics import mutual_info_score
-
     return lambda: mutual_info_score(*data)
 
 
@@ -49,8 +49,6 @@ def _label_error(answer: float, data: tuple) -> float:
 
 
 def _dit(channels: np.ndarray, tolerance: float) -> Call:
-    from dit.algorithms.channelcapacity import channel_capacity
-
     some = channels[:_CHANNELS_TIMED]
     return lambda: (
         np.log(2) * np.array([channel_capacity(c, rtol=tolerance, atol=tolerance)[0] for c in some])
@@ -102,7 +100,7 @@ WORKLOADS = [
         _labels,
         [
             ours(lambda d, _: lambda: ji.measures.label_mutual_information(*d, corrected=False)),
-            Contender("scikit-learn", _scikit_learn, "sklearn"),
+            Contender("scikit-learn", _scikit_learn, "sklearn.metrics"),
         ],
         _label_error,
         1e-12,
@@ -113,7 +111,7 @@ WORKLOADS = [
         lambda size: _distributions(1000 * size, 16, 16),
         [
             ours(lambda d, _: lambda: ji.measures.channel_capacity(d, tolerance=1e-6).capacity),
-            Contender("dit", _dit, "dit", [[1e-8, 1e-9]], _CHANNELS_TIMED / 1000),
+            Contender("dit", _dit, "dit.algorithms", [[1e-8, 1e-9]], _CHANNELS_TIMED / 1000),
         ],
         _capacity_error,
         1e-6,

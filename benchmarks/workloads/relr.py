@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+lazy from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
 
 import jaxinfo as ji
 from benchmarks import choice_data, logit_peers
@@ -23,8 +24,6 @@ def _relr_fit(options: dict, data: Choices, _: None) -> Call:
 
 
 def _cross_validated(data: Choices, _: None) -> Call:
-    from sklearn.linear_model import LogisticRegressionCV
-
     def call() -> np.ndarray:
         with warnings.catch_warnings(action="ignore"):
             return LogisticRegressionCV().fit(data.x, data.chosen).coef_
@@ -56,8 +55,6 @@ def _augmented(data: Choices, counts: np.ndarray) -> tuple[np.ndarray, ...]:
 
 
 def _augmented_loop(data: tuple, setting: tuple) -> Call:
-    from sklearn.linear_model import LogisticRegression
-
     def one(counts: np.ndarray, start: np.ndarray | None) -> np.ndarray:
         model = LogisticRegression(
             C=np.inf, fit_intercept=False, solver=setting[0], tol=setting[1], warm_start=True
@@ -110,7 +107,7 @@ WORKLOADS = [
                 lambda *arguments: _relr_fit({"outcome": "choice"}, *arguments),
                 "500 inputs, default selection",
             ),
-            Contender("LogisticRegressionCV", _cross_validated, "sklearn"),
+            Contender("LogisticRegressionCV", _cross_validated, "sklearn.linear_model"),
         ],
         _no_reference,
         0,
@@ -121,7 +118,9 @@ WORKLOADS = [
         lambda size: _with_draws(choice_data.classes(max(300, 1000 * size), 50, 2)),
         [
             ours(_relr_replicates),
-            Contender("scikit-learn", _augmented_loop, "sklearn", _SOLVERS, SAMPLED / 1000),
+            Contender(
+                "scikit-learn", _augmented_loop, "sklearn.linear_model", _SOLVERS, SAMPLED / 1000
+            ),
         ],
         _relr_error,
         1e-3,
