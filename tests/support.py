@@ -90,3 +90,13 @@ def compilations():
         yield seen
     finally:
         jax.monitoring.unregister_event_duration_listener(listen)
+
+
+def heteroscedastic():
+    """The family that the manual builds, taken from its page."""
+    page, names = (
+        (ROOT / "docs" / "families.md").read_text("utf-8"),
+        {"ji": ji, "__name__": __name__},
+    )
+    exec(next(part for part in page.split("```") if "(ji.Family)" in part)[len("python") :], names)
+    return names["Heteroscedastic"]

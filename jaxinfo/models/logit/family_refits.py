@@ -10,11 +10,13 @@ from jaxinfo.core.newton import Solution
 from jaxinfo.core.objective import dual_hessian
 from jaxinfo.core.refits import Refit
 from jaxinfo.core.status import Status
-from jaxinfo.families.solving import FamilyAnchor, solve_family
+from jaxinfo.families.solving import FamilyAnchor, Likelihood, mean_loss, solve_family
 from jaxinfo.models.logit.estimates import Estimate
 from jaxinfo.runtime.curvature import independent_columns
 from jaxinfo.runtime.refitter import Fitted, Refitter
 from jaxinfo.runtime.resamplers import Resampler
+
+_MARGIN = 1e-3
 
 
 class FamilyRefitter(Refitter):
@@ -40,9 +42,7 @@ class FamilyRefitter(Refitter):
             least = 1e-10 * np.diag(fitted.hessian) / mass.sum()
             free = independent_columns(information, least, np.flatnonzero(free))
         data = self._data._replace(mass=mass, estimated=free)
-        found = jax.device_get(
-            solve_family(family, data, origin + start, np.eye(len(free)), free)[0]
-        )
+        found = self._solve_in_range(data, origin + start, free)
         with np.errstate(invalid="ignore"):
             gains = np.nan_to_num(fitted.design.log_prior - estimate.sample.design.log_prior)
         lost = found.status == Status.CONVERGED and free.sum() < fitted.free.sum()
@@ -51,6 +51,26 @@ class FamilyRefitter(Refitter):
             value=found.value + np.sum(mass * gains) / mass.sum(),
             status=np.int32(Status.SINGULAR) if lost else found.status,
         )
+
+    def _solve_in_range(self, data: Likelihood, start: np.ndarray, free: np.ndarray) -> Solution:
+        """A replicate's maximum may be at the edge of a parameter's range, as when λ tends to 0.
+
+        That is an estimate like any other, so the parameter is then held just inside the edge.
+        """
+        estimate, each = self._estimate, np.eye(len(free))
+        family, origin = estimate.sample.family, estimate.multipliers
+        found = jax.device_get(solve_family(family, data, start, each, free)[0])
+        if found.status == Status.CONVERGED:
+            return found
+        margins = _MARGIN * (found.multipliers - origin)
+        at_edge = estimate.coefficients.own & free
+        for own in np.flatnonzero(at_edge):
+            at_edge[own] = np.isnan(
+                mean_loss(family, found.multipliers + margins * each[own], data)
+            )
+        if not at_edge.any():
+            return found
+        return self._solve_in_range(data, found.multipliers - margins, free & ~at_edge)
 
     def _anchor(self, units: np.ndarray | None, block: int) -> FamilyAnchor:
         estimate, fitted, weights = self._estimate, self._fitted, self._weights
