@@ -141,7 +141,7 @@ HOLD_OUT = {
 
 NEW_CASES = HOLD_OUT | {
     "predict": _with_fit(lambda fit, data: fit.predict(data)[MODES]),
-    "shares": _with_fit(lambda fit, data: fit.shares(data)),
+    "shares": _with_fit(lambda fit, data: fit.shares(data, data)),
     "elasticities": _with_fit(lambda fit, data: fit.elasticities("gc", data)),
 }
 

@@ -106,7 +106,7 @@ def test_arrays_give_the_fit_of_a_table():
     frame, x, chosen = simulate(600, [1.0, -0.5], alternatives=4)
     family = ji.Nested({"low": [0, 1]})
     expected = ji.fit_logit("choice ~ x0 + x1 | 0", frame, family=family, **LONG)
-    found = ji.fit_arrays(chosen, generic=x, constants=False, family=family)
+    found = ji.fit_arrays(ji.Arrays(choices=chosen, generic=x), constants=False, family=family)
     assert_allclose(found.table(), expected.table(), rtol=1e-7)
 
 
@@ -128,7 +128,7 @@ def test_replicates_whose_lambda_tends_to_zero_keep_their_limits(trips):
     ],
 )
 def test_a_bad_nest_is_named(trips, nests, options, message):
-    with pytest.raises(ji.JaxinfoError, match=message):
+    with pytest.raises((ji.DataError, ji.EstimationError), match=message):
         fit_trips(trips, MODEL, family=ji.Nested(nests), **options)
 
 

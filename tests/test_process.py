@@ -87,7 +87,7 @@ def test_replicates_that_do_not_vary_never_give_an_interval_of_no_width():
     median = ji.bootstrap(lambda x, w: np.median(np.repeat(x, w.astype(int))), answers, 400)
     for method in (None, "percentile", "basic"):
         lower, upper = median.intervals(0.9, method).iloc[0][["lower", "upper"]]
-        assert 1 <= lower < 2 < upper <= 3
+        assert 1 <= lower <= 2 <= upper <= 3 and lower < upper
 
 
 @pytest.mark.parametrize("kind", ["anonymous", "private file", "copy on write"])

@@ -44,7 +44,9 @@ def test_files_of_format_1_and_of_today_give_the_fit_back(name, path):
         assert_allclose([loaded.bic, *loaded.information()], [fit.bic, *fit.information()])
     loaded = ji.load(path)
     assert_frame_equal(loaded.table(), fit.table())
-    assert_frame_equal(loaded.elasticities("gc", trips), fit.elasticities("gc", trips), atol=0.03)
+    # Limits rest on degrees of freedom, which a file has only for each coefficient.
+    same = slice(2 if "degrees_of_freedom" in fit.table() else None)
+    assert_frame_equal(*(f.elasticities("gc", trips).iloc[:, same] for f in (loaded, fit)))
     loaded.save(path)
     assert str(ji.load(path).summary()) == str(fit.summary())
 
@@ -62,7 +64,7 @@ def test_the_file_holds_no_case_and_large_offsets_lose_nothing(path):
 
 def test_a_fit_from_arrays(path):
     _, x, chosen = simulate(300, [1.0, -1.0])
-    fit = ji.fit_arrays(chosen, generic=x)
+    fit = ji.fit_arrays(ji.Arrays(choices=chosen, generic=x))
     fit.save(path)
     assert_allclose(ji.load(path).predict(ji.Arrays(generic=x)), fit.predict(), rtol=1e-12)
 
@@ -90,7 +92,7 @@ def test_what_needs_the_sample_says_so(trip_fit, path, method):
 def test_a_family_of_ones_own_must_be_given(trips, path):
     party = trips.assign(party=trips["psize"] > 1)
     fit_trips(party, family=heteroscedastic()("party")).save(path)
-    with pytest.raises(ji.DataError, match="functions={'Heteroscedastic'"):
+    with pytest.raises(ji.DataError, match=r"functions=\{'Heteroscedastic'"):
         ji.load(path)
 
 

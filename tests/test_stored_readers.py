@@ -81,7 +81,7 @@ def test_long_data_that_lacks_an_alternative(trips):
 
 def test_the_reader_of_a_fit_from_arrays():
     arrays = ji.Arrays(PEOPLE.y.to_numpy(), individual=PEOPLE[["x", "z"]].to_numpy())
-    reader = ji.fit_arrays(arrays, names=["x", "z"])._reader
+    reader = ji.fit_arrays(arrays, names=["x", "z"])._model.reader
     loaded = restored(reader)
     assert (loaded.formula, loaded.roles, loaded.slots.labels) == (reader.formula, Roles(), [0, 1])
     assert_array_equal(encode(loaded, PEOPLE), PEOPLE.assign(one=1)[["one", "x", "z"]])

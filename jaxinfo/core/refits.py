@@ -32,7 +32,10 @@ class Anchored(Protocol):
         """A replicate's gradient at its start, and its tallies."""
 
     def sweep(self, shift: Array, counts: Array) -> Sweep:
-        """A replicate's loss and gradient at the fitted parameters plus `shift`."""
+        """A replicate's loss and gradient at the fitted parameters plus `shift`.
+
+        Its `reach` is NaN if nothing bounds the Hessian, which is then measured from the steps.
+        """
 
 
 class Curvature(NamedTuple):
@@ -83,7 +86,9 @@ class Refit(NamedTuple):
 
 class _Notes(NamedTuple):
     swept: Sweep
-    length: Array
+    whitened: Array
+    gradient: Array
+    flatness: Array
     solved: Array
 
 
@@ -148,21 +153,27 @@ def _refit(
             length = jnp.linalg.norm(gradient)
             # The Hessian is at least 1/slack, so a last unit step leaves (slack − 1)·length.
             slack = jnp.exp(swept.reach) / curvature.floor
+            # On the way to infinity the gradient fades but the steps do not, so this grows.
+            moved, bent = whitened - last.whitened, gradient - last.gradient
+            flatness = jnp.linalg.norm(moved) / jnp.linalg.norm(bent)
+            slack = jnp.where(jnp.isnan(slack), 1 + jnp.fmax(flatness, last.flatness), slack)
             enough = allowed / jnp.maximum(slack - 1, 0.2)
             solved = done = length <= enough
             if dtype != wide:
                 # The closing pass is one step ahead; guess its gradient from the last ratio.
-                ahead = 2 * length * jnp.minimum(length / last.length, 0.5)
+                ahead = 2 * length * jnp.minimum(length / jnp.linalg.norm(last.gradient), 0.5)
                 done = ahead <= jnp.maximum(enough, _FLOAT32_NOISE)
                 swept = swept._replace(loss=last.swept.loss)  # lets XLA drop the logarithms
-            notes = _Notes(swept, length, solved)
+            notes = _Notes(swept, whitened, gradient, flatness, solved)
             return Point(swept.loss, gradient, done | ~jnp.isfinite(length), {}, notes)
 
         return evaluate
 
     first = (opening.astype(wide) - pull) @ basis
     zero = jnp.zeros((), wide)
-    notes = _Notes(Sweep(zero, pull, zero), jnp.linalg.norm(first), jnp.array(False))
+    notes = _Notes(
+        Sweep(zero, pull, zero), jnp.zeros_like(first), first, zero + 1, jnp.array(False)
+    )
     optimizer, state = _lbfgs_after(first)
     end = minimize(
         evaluator(early),
@@ -178,7 +189,7 @@ def _refit(
         end = minimize(
             evaluator(wide),
             end.parameters - end.point.gradient,
-            notes,
+            end.point.notes,
             optax.sgd(1.0),
             max_steps=_MAX_CLOSING_PASSES,
             together=True,

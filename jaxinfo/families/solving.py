@@ -10,7 +10,7 @@ from jax import Array
 from jax.typing import DTypeLike
 
 from jaxinfo.backend.compiling import compiled
-from jaxinfo.core.anchored import NEGLIGIBLE_LOG_PROBABILITY, Sweep
+from jaxinfo.core.anchored import Sweep
 from jaxinfo.core.design import sum_over_blocks
 from jaxinfo.core.indices import divergence_sums
 from jaxinfo.core.newton import Objective, Solution, newton_solve, run_optimizer
@@ -183,24 +183,18 @@ class FamilyAnchor:
         def of_block(block: tuple[Cases, Array, Array, Array]) -> tuple[Array, ...]:
             cases, mass, fitted, drawn = block
 
-            def loss(theta: Array) -> tuple[Array, Array]:
-                felt = fitted > NEGLIGIBLE_LOG_PROBABILITY
-                change = jnp.where(
-                    cases.available, family.log_probabilities(theta, cases) - fitted, 0
-                )
-                # A soft maximum, since blocks can only be added up.
-                reach = jnp.sum(jnp.where(felt, change, 0) ** 16)
-                return -jnp.sum(mass * change, axis=1) @ drawn, reach
+            def loss(theta: Array) -> Array:
+                change = family.log_probabilities(theta, cases) - fitted
+                return -jnp.sum(mass * jnp.where(cases.available, change, 0), axis=1) @ drawn
 
-            (value, reach), gradient = jax.value_and_grad(loss, has_aux=True)(theta)
-            return value, gradient, reach
+            return jax.value_and_grad(loss)(theta)
 
         cases, mass, estimated = self.data
         by_case = (cases, mass, self.log_p, drawn)
-        value, gradient, reach = sum_over_blocks(of_block, by_case, _block_width(cases))
+        value, gradient = sum_over_blocks(of_block, by_case, _block_width(cases))
         if family.is_penalised:
             gradient += jax.grad(family.penalty)(theta, cases, mass.sum(axis=1) * drawn, estimated)
-        return Sweep(value, gradient, 2 * reach ** (1 / 16))
+        return Sweep(value, gradient, jnp.full_like(value, jnp.nan))
 
     def _by_case(self, counts: Array) -> Array:
         return (counts if self.units is None else counts[self.units]).astype(self.theta.dtype)

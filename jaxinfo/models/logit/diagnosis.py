@@ -60,6 +60,9 @@ def family_error(solution: Solution, sample: Sample, coefficients: Coefficients)
             own & coefficients.free, np.abs(np.log(np.abs(values / coefficients.starts))), -1
         )
     k = int(np.argmax(travel))
+    back = np.where(np.arange(len(names)) == k, coefficients.starts, values)
+    if np.allclose(*(np.exp(sample.log_probabilities(at)) for at in (values, back)), atol=1e-9):
+        flat[k], travel[k] = True, 0  # it drifted on rounding error
     if flat.any() and travel[k] < 3:
         return EstimationError(
             f"{listing(names[flat])} is not identified: the data cannot tell it apart from the "

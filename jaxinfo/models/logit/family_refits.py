@@ -12,7 +12,9 @@ from jaxinfo.core.refits import Refit
 from jaxinfo.core.status import Status
 from jaxinfo.families.solving import FamilyAnchor, Likelihood, mean_loss, solve_family
 from jaxinfo.models.logit.estimates import Estimate
+from jaxinfo.runtime.chunks import OnEachDevice
 from jaxinfo.runtime.curvature import independent_columns
+from jaxinfo.runtime.preconditioners import whitening_basis
 from jaxinfo.runtime.refitter import Fitted, Refitter
 from jaxinfo.runtime.resamplers import Resampler
 
@@ -29,6 +31,12 @@ class FamilyRefitter(Refitter):
         self._data = jax.device_put(estimate.sample.likelihood(fitted.free))
         super().__init__(fitted, resampler, block)
         self._warm_up = False
+        if (curvature := self._curvature()) is not None and not len(curvature.heavy_units):
+            # Where the model is not the truth, its Hessian is not the expected one.
+            basis = whitening_basis(estimate.hessian, fitted.free)
+            self._curvature = OnEachDevice(
+                curvature._replace(basis=basis, hessian=estimate.hessian)
+            )
 
     def with_mass(self, mass: np.ndarray, start: np.ndarray) -> Solution:
         """The solution for (n, J) weighted choices, with its multipliers and value as shifts."""
