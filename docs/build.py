@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import jaxinfo as ji
+from jaxinfo.families.protocol import Cases, Specification
 from jaxinfo.models.decomposition.reduced import ComponentLogit
 from jaxinfo.models.hauser.results import InformationTest
 from jaxinfo.models.logit.results import LogitFit
@@ -23,7 +24,7 @@ from jaxinfo.report.exports import TextTable
 DOCS = Path(__file__).parent
 NOTEBOOKS = sorted((DOCS.parent / "notebooks").glob("*.ipynb"))
 RESULTS = [LogitFit, MaxEntFit, DensityFit, RelrFit, ComponentLogit, InformationTest]
-RESULTS += [Bootstrap, Replicate, Posterior, TextTable]
+RESULTS += [ji.Family, Cases, Specification, Bootstrap, Replicate, Posterior, TextTable]
 
 
 def reference() -> str:
