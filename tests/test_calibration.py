@@ -40,6 +40,13 @@ def test_accuracy_in_sample_against_shares_with_a_panel():
     assert 0.025 <= np.mean([test.accuracy_p_value < 0.05 for test in tests]) <= 0.075
 
 
+def test_accuracy_on_hold_out_data_with_many_coefficients_for_few_cases():
+    design, generator = DESIGNS["crowded"], np.random.default_rng(0)
+    pairs = ((design.draw(generator), design.draw(generator)) for _ in range(300))
+    tests = [design.fit(training).information_test(new.table) for training, new in pairs]
+    assert 0.025 <= np.mean([test.accuracy_p_value < 0.05 for test in tests]) <= 0.075
+
+
 def test_infinite_and_missing_answers_never_count_as_covering():
     table = pd.DataFrame({"estimate": 0.0, "lower": [-1, 1, -np.inf, np.nan], "upper": 2.0})
 

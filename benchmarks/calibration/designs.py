@@ -44,6 +44,22 @@ class Family(NamedTuple):
 _LOGIT = Family()
 
 
+def _nested(scale: float) -> Family:
+    """Alternatives 1 and 2 share a nest, and 0 stands alone."""
+
+    def of_nests(utilities: np.ndarray) -> np.ndarray:
+        return np.column_stack([utilities[:, 0], scale * logit_log_sums(utilities[:, 1:] / scale)])
+
+    def probabilities(utilities: np.ndarray) -> np.ndarray:
+        alone, pair = np.hsplit(logit_probabilities(of_nests(utilities)), 2)
+        return np.hstack([alone, pair * logit_probabilities(utilities[:, 1:] / scale)])
+
+    options = {"family": ji.Nested({"pair": [1, 2]})}
+    return Family(
+        probabilities, lambda u: logit_log_sums(of_nests(u)), options, {"lambda(pair)": scale}
+    )
+
+
 class Cases(NamedTuple):
     """Some cases: features (n, J, K) with the constants first, and the true probabilities."""
 
@@ -210,5 +226,6 @@ DESIGNS = {
         Design("choice-based", constants=(-2.0, 0.4), oversampling=5),
         Design("strata", clusters=48, stratified=True),
         Design("misspecified", clusters=76, misspecified=True),
+        Design("nested", family=_nested(0.6)),
     ]
 }
