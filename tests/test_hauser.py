@@ -172,7 +172,7 @@ def test_changing_attributes_give_no_ceiling():
 
 def test_training_cases_are_not_hold_out_data(trips, trip_fit):
     first, rest = trips[:600], trips[600:]
-    for fit, data in [(trip_fit, rest), (fit_trips(first), trips)]:
+    for fit, data in [(trip_fit, rest), (fit_trips(first), trips), (fit_trips(first), trips[400:])]:
         test = fit.information_test(data)
         assert np.isnan([test.accuracy, test.significance_p_value]).all() and test.usefulness > 0
         assert "fitted to some" in test.notes["accuracy"]

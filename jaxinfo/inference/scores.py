@@ -26,6 +26,14 @@ def left_by_fitting(units: Units, available: np.ndarray, fitted: int) -> float:
     return float(1 - max(lost, fitted / (units.copies[units.owner] @ units.weights)))
 
 
+def corrected(statistic: float, shrinking: float, units: int) -> float:
+    """A robust score statistic, had fitting not shrunk the scores' variance about their mean.
+
+    It is T/(1 + T/units) for Hotelling's T, and only T is too large.
+    """
+    return shrinking * statistic / (1 - (1 - shrinking) * min(1, statistic / units))
+
+
 def robust_score_test(
     scores: Callable[[], Iterable[np.ndarray]], sampling: Sampling, shrinking: float
 ) -> tuple[float, float]:
@@ -44,7 +52,7 @@ def robust_score_test(
     inverse = np.linalg.pinv(middle * np.outer(scales, scales), hermitian=True) * np.outer(
         scales, scales
     )
-    statistic = float(total @ inverse @ total) * shrinking
+    statistic = corrected(float(total @ inverse @ total), shrinking, sampling.units)
     leverages = np.concatenate(
         [np.sum(rows @ inverse * rows, 1) for rows in sampling.unit_rows(scores())]
     )

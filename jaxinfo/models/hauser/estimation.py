@@ -38,7 +38,7 @@ _LEAKED = Finding.none("The model was fitted to some of these cases. Test it on 
 def assess_hold_out(estimate: Known, sample: Sample, null: Any) -> InformationTest:
     """Estimation error adds c′Cc to the variance of n (I − EI), and takes tr(HC) off its mean."""
     scored = _score(estimate, sample, null)
-    if estimate.own_sample is not None and sample.nested_with(estimate.own_sample):
+    if estimate.own_sample is not None and sample.overlaps(estimate.own_sample):
         return scored.conclude(_LEAKED, _LEAKED)
     accuracy = scored.accuracy_obstacle
     if accuracy is None:

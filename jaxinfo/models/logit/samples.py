@@ -226,13 +226,14 @@ class Sample:
         every = slice(len(self))
         return len(self) == len(other) and self._agrees(every, other, every)
 
-    def nested_with(self, other: Sample) -> bool:
-        """Whether one sample's cases are all in the other, under the same labels."""
-        part, whole = sorted((self, other), key=len)
-        mine, theirs = part._keys, whole._keys
-        if not theirs.is_unique or (rows := theirs.get_indexer(mine)).min() < 0:
+    def overlaps(self, other: Sample) -> bool:
+        """Whether the samples share some labels, and each of those marks the same case in both."""
+        smaller, larger = sorted((self, other), key=len)
+        if not (keys := larger._keys).is_unique:
             return False
-        return part._agrees(slice(len(part)), whole, rows)
+        rows = keys.get_indexer(smaller._keys)
+        shared = np.flatnonzero(rows >= 0)
+        return len(shared) > 0 and smaller._agrees(shared, larger, rows[shared])
 
     @property
     def _keys(self) -> pd.Index:
