@@ -72,8 +72,8 @@ def misses(records: pd.DataFrame) -> pd.DataFrame:
     There are several times as many single quantities as cells, so they must be further off.
     """
     cells = rates(records, ["design", "method"])
-    missed = off_target(cells, 2)
-    singles = off_target(rates(records, ["design", "method", "quantity"]), 2.5)
+    missed = off_target(cells, 1)
+    singles = off_target(rates(records, ["design", "method", "quantity"]), 1.5)
     singles = singles[~singles.index.droplevel("quantity").isin(missed.index)]
     rows = [
         (design, method, " ".join([measure, *quantity]), f"{row.rate:.1%} ± {row.error:.1%}")
