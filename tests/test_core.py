@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -136,13 +138,13 @@ def test_hot_functions_lower_for_cuda_at_full_precision(float64, trips, monkeypa
         assert all("HIGHEST" in line for line in products)
 
 
-def test_replicates_never_factorise_in_batches_on_a_cpu(float64):
-    """Chunks run on a thread each, and batched LAPACK calls on every thread deadlock."""
-    if jax.default_backend() != "cpu":
-        pytest.skip("a GPU does batch them")
-    text = jax.jit(jax.vmap(whitening)).lower(np.zeros((64, 20, 20))).as_text()
-    calls = [line for line in text.splitlines() if "custom_call @lapack" in line]
-    assert calls and not any("64x20x20" in line for line in calls)
+def test_chunks_may_factorise_batches_on_every_thread_at_once():
+    """This deadlocks if jaxlib's LAPACK calls wait for the threads that they hold."""
+    roots = np.random.default_rng(0).normal(size=(256, 40, 40))
+    hessians, each = roots @ roots.mT + np.eye(40), jax.jit(jax.vmap(whitening))
+    with ThreadPoolExecutor(8) as pool:
+        for basis in pool.map(lambda _: np.asarray(each(hessians)), range(16), timeout=120):
+            np.testing.assert_allclose(basis.mT @ hessians @ basis - np.eye(40), 0, atol=1e-3)
 
 
 def test_a_singular_hessian_gives_an_error_and_no_basis():

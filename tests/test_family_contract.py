@@ -63,7 +63,9 @@ def chosen_log_p(fit):
 def test_probabilities_sum_to_one_over_what_is_available(name):
     p = fitted(name).predict()
     assert_allclose(p.sum(axis=1), 1, rtol=1e-13)
-    assert ((p > 0) == table().pivot(index="case", columns="alternative")["cost"].notna()).all(None)
+    assert ((p > 0) == table().pivot(index="case", columns="alternative")["cost"].notna()).all(
+        axis=None
+    )
     assert_allclose(chosen_log_p(fitted(name)).sum(), fitted(name).log_likelihood, rtol=1e-12)
     entropy = -(p * np.log(p.where(p > 0, 1))).sum(axis=1).mean()
     index = 1 - entropy / np.log((p > 0).sum(axis=1)).mean()
@@ -111,11 +113,15 @@ def test_it_reduces_to_the_plain_logit(name):
     for kind in ("hessian", "robust", "adjusted"):
         assert_frame_equal(fit.table(kind).loc[names], plain.table(kind), rtol=1e-6)
     assert_frame_equal(fit.elasticities("cost"), plain.elasticities("cost"), rtol=1e-6)
-    assert_frame_equal(fit.importance(), plain.importance(), rtol=1e-6)
+    assert_allclose(fit.importance(), plain.importance(), rtol=1e-6)
     dearer = table().eval("cost = cost + 0.5 * (alternative == 'a')")
     surplus = (each.consumer_surplus(dearer, cost="cost") for each in (fit, plain))
     assert_frame_equal(*surplus, rtol=1e-6)
-    assert_allclose(fit.information_test().p_value, plain.information_test().p_value, rtol=1e-5)
+    assert_allclose(
+        fit.information_test().significance_p_value,
+        plain.information_test().significance_p_value,
+        rtol=1e-5,
+    )
 
 
 def test_elasticities_and_log_sums_agree_with_finite_differences(name):
@@ -149,7 +155,7 @@ def test_tests_and_decompositions(name):
     assert_allclose(ratio.statistic, wald.statistic, rtol=0.15)
     if name != "firth":
         assert_allclose(ratio.statistic, 2 * (fit.log_likelihood - smaller.log_likelihood))
-    assert fit.information_test().p_value < 1e-20
+    assert fit.information_test().significance_p_value < 1e-20
     assert fit.simulated_p_value(199) == 1 / 200
     assert 0.003 < fit.optimism(64).optimism < 0.05
     shares = fit.importance().iloc[:, 0]

@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxinfo as ji
+from jaxinfo.runtime.refitter import _WARM_UP_ROWS
 from tests.support import LONG, compilations, drawn_counts, fit_trips, newton_logit, simulate
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxinfo.BootstrapWarning")
@@ -164,3 +165,16 @@ def test_progress_goes_to_standard_error(trip_fit, capsys):
     assert isinstance(trip_fit.bootstrap(100, progress=True).status, pd.Series)
     printed = capsys.readouterr()
     assert "100/100" in printed.err and not printed.out
+
+
+def test_float32_passes_of_a_large_bootstrap_leave_replicates_exact():
+    frame, x, chosen = simulate(17_000, [1.0, -0.5, 0.02], alternatives=4)
+    frame["x2"], x = frame["x2"] * 1e3 + 1e6, x * [1, 1, 1e3]
+    assert x[..., 0].size >= _WARM_UP_ROWS
+    fit = ji.fit_logit("choice ~ x0 + x1 + x2 | 0", frame, **LONG)
+    found, counts = fit.bootstrap(64).replicates, drawn_counts(len(x), 64)
+    for row in (0, 17, 63):
+        slopes, likelihood, _ = newton_logit(x, chosen, counts[row])
+        assert np.abs((found.iloc[row, :3] - slopes) / fit.standard_errors()).max() < 1e-3
+        usefulness = 1 + likelihood / (counts[row].sum() * np.log(4))
+        assert_allclose(found["usefulness"].iloc[row], usefulness, atol=1e-8)

@@ -38,7 +38,6 @@ class _Code:
 
     run: Callable[..., Any] = field(compare=False)
     identity: Hashable
-    factorises: bool = field(default=False, compare=False)
 
 
 @jax.tree_util.register_dataclass
@@ -70,7 +69,7 @@ class Traced:
             return closed(captured, *cast)
 
         identity = (text, traced.out_tree, *_unwritten(traced.jaxpr))
-        return cls(list(captured), _Code(run, identity, "lapack" in text))
+        return cls(list(captured), _Code(run, identity))
 
     def __call__(self, *arguments: Any) -> Any:
         return self.code.run(self.captured, *arguments)

@@ -13,7 +13,7 @@ from threadpoolctl import ThreadpoolController
 from jaxinfo.memory import cores
 
 _AWKWARD_SIZES = range(32, 1500)
-_FACTORISING, _LIMITING = threading.Lock(), threading.Lock()
+_LIMITING = threading.Lock()
 
 
 def on_cpu() -> bool:
@@ -56,15 +56,6 @@ def one_blas_thread(size: int | None = None) -> Iterator[None]:
             undo.callback(_LIMITING.release)
             undo.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
         yield
-
-
-def alone(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Run compiled code that may factorise a batch of matrices, one chunk at a time on a CPU.
-
-    See `core.descent.whitening` for why several at once can deadlock.
-    """
-    with _FACTORISING if on_cpu() else contextlib.nullcontext():
-        return jax.block_until_ready(function(*arguments))
 
 
 @functools.cache

@@ -8,10 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array
-from jax.custom_batching import sequential_vmap
 from jax.scipy.linalg import solve_triangular
-
-from jaxinfo.backend.threads import on_cpu
 
 LANES = "lanes"
 """The name of a `vmap` axis whose lanes step together."""
@@ -137,17 +134,9 @@ def descend_together(
 
 
 def whitening(hessian: Array) -> Array:
-    """B with B′HB the identity, or NaN if there is none.
-
-    On a CPU the lanes of a `vmap` take turns. A batch of LAPACK calls waits for XLA's threads
-    while holding one of them, so as many chunks as there are cores would deadlock.
-    """
-
-    def one(hessian: Array) -> Array:
-        identity = jnp.eye(len(hessian), dtype=hessian.dtype)
-        return solve_triangular(jnp.linalg.cholesky(hessian), identity, lower=True).T
-
-    return (sequential_vmap(one) if on_cpu() else one)(hessian)
+    """B with B′HB the identity, or NaN if there is none."""
+    identity = jnp.eye(len(hessian), dtype=hessian.dtype)
+    return solve_triangular(jnp.linalg.cholesky(hessian), identity, lower=True).T
 
 
 def damped_factor(hessian: Array, gradient: Array) -> Array:

@@ -10,7 +10,6 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxinfo.backend.compiling import compiled
-from jaxinfo.backend.logarithms import log_positive
 from jaxinfo.core.covariances import complement, covariance_sum, sum_over_dense_blocks
 from jaxinfo.core.design import Design, case_sums, feature_sums, utilities
 
@@ -55,7 +54,7 @@ def case_terms(multipliers: Array, problem: Problem) -> Terms:
     total = odds.sum(axis=0)
     # Reading the logits again stops XLA taking the exponentials in place, and so one at a time.
     p = jnp.where(jnp.isneginf(logits), 0, odds / total[None])
-    losses = log_positive(total) + peak
+    losses = jnp.log(total) + peak
     if problem.choices is None:
         return Terms(losses, p.T, p.T)
     chosen = jnp.arange(len(p), dtype=problem.choices.dtype)[:, None] == problem.choices[None]

@@ -8,7 +8,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxinfo.backend.logarithms import log_positive
 from jaxinfo.errors import DataError, listing, unknown_name
 from jaxinfo.families.protocol import Cases, Family, Specification
 
@@ -123,7 +122,7 @@ def _log_sum(values: Array) -> Array:
     peak = jax.lax.stop_gradient(values.max(axis=0, keepdims=True))
     empty = jnp.isneginf(peak)
     peak = jnp.where(empty, 0, peak)
-    return peak + log_positive(jnp.exp(values - peak).sum(axis=0, keepdims=True) + empty)
+    return peak + jnp.log(jnp.exp(values - peak).sum(axis=0, keepdims=True) + empty)
 
 
 def _read_groups(

@@ -20,12 +20,11 @@ _BATCH_NUMBERS = 2**17
 
 
 def measure(
-    *, static: Sequence[str] = (), threads: bool = True, compares: bool = False, **axes: int
+    *, static: Sequence[str] = (), compares: bool = False, **axes: int
 ) -> Callable[[Callable], Callable[..., Any]]:
     """Compile a measure, and check its concrete arguments.
 
     Args:
-        threads: parts of a batch may run at once. Those that factorise matrices may not.
         compares: its two distributions, `p` and `q`, are over the same outcomes.
         axes: for each argument that is a distribution, how many last axes it sums to 1 over.
     """
@@ -53,7 +52,7 @@ def measure(
             if compares:
                 _require_same_outcomes(*(given[name] for name in axes))
             try:
-                result, valid = _in_batches(checked, arrays, axes if threads else {})
+                result, valid = _in_batches(checked, arrays, axes)
             except (TypeError, ValueError) as error:
                 reason = str(error).splitlines()[0]
                 raise DataError(

@@ -26,7 +26,7 @@ class Capacity(NamedTuple):
     error_bound: Array
 
 
-@measure(channel=1, threads=False)
+@measure(channel=1)
 def channel_capacity(
     channel: Array, base: float | None = None, *, tolerance: float = 1e-10
 ) -> Capacity:

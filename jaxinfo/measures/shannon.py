@@ -6,7 +6,6 @@ Outcomes lie along the last axis. In a joint table X is the second last axis and
 import jax.numpy as jnp
 from jax import Array
 
-from jaxinfo.backend.logarithms import log_positive
 from jaxinfo.measures.calling import in_base, measure
 
 
@@ -22,14 +21,14 @@ def mean_under(p: Array, values: Array) -> Array:
 
 def log_or_minus_infinity(p: Array) -> Array:
     """log p, whose derivative at zero is zero, and so never makes a NaN."""
-    return jnp.where(p > 0, log_positive(jnp.where(p > 0, p, 1.0)), -jnp.inf)
+    return jnp.where(p > 0, jnp.log(jnp.where(p > 0, p, 1.0)), -jnp.inf)
 
 
 def log_ratio(p: Array, q: Array) -> Array:
     """log(p/q) by one logarithm, with the same care at zeros. It is zero where both are."""
     both = (p > 0) & (q > 0)
     edge = jnp.where(p > 0, jnp.inf, jnp.where(q > 0, -jnp.inf, 0))
-    return jnp.where(both, log_positive(jnp.where(both, p, 1) / jnp.where(both, q, 1)), edge)
+    return jnp.where(both, jnp.log(jnp.where(both, p, 1) / jnp.where(both, q, 1)), edge)
 
 
 def flattened(table: Array, axes: int = 2) -> Array:

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from jaxinfo.backend.compiling import compiled
-from jaxinfo.backend.threads import alone
 from jaxinfo.core.indices import information
 from jaxinfo.core.objective import Problem
 from jaxinfo.core.solver import solve
@@ -97,7 +96,7 @@ def carry_draws(
 
     def compute(first: int) -> Any:
         some = chunk_of(shifts, first, plan.lanes)
-        return alone(_solve_each, problem, weights, start, free, some)
+        return _solve_each(problem, weights, start, free, some)
 
     multipliers, diagnostics, codes = run_chunks(compute, range(len(shifts)), plan, None)
     if codes.all():

@@ -9,7 +9,7 @@ from jaxinfo.backend.threads import one_blas_thread
 from jaxinfo.core.design import Design
 from jaxinfo.core.newton import Solution
 from jaxinfo.core.objective import Problem
-from jaxinfo.core.refits import Anchored, Refit, refit_many
+from jaxinfo.core.refits import Anchored, refit_many
 from jaxinfo.core.solver import solve
 from jaxinfo.core.status import Status
 from jaxinfo.runtime.anchoring import make_anchor, sweep_block
@@ -83,7 +83,7 @@ def plan_refits(
 
 
 class Refitter:
-    """Solves replicates of one fitted logit. Other families override its first three methods."""
+    """Solves replicates of one fitted logit. Other families override its first two methods."""
 
     def __init__(self, fitted: Fitted, resampler: Resampler, block: int) -> None:
         self._fitted, self._resampler = fitted, resampler
@@ -120,9 +120,6 @@ class Refitter:
         problem = Problem(self._design, self._fitted.choices, moments)
         return jax.device_get(solve(problem, weights, start=start, free=self._fitted.free))
 
-    def _refit_many(self, *arrays: Any) -> Refit:
-        return refit_many(self.anchor(), self._curvature(), *arrays, warm_up=self._warm_up)
-
     def __call__(
         self, counts: Any, pulls: np.ndarray | None = None, starts: np.ndarray | None = None
     ) -> Refits:
@@ -133,7 +130,8 @@ class Refitter:
         loss, tallies, solved = np.zeros(lanes), np.zeros((lanes, shape[0])), np.zeros(lanes, bool)
         if self._curvature() is not None:
             tally_pulls = np.zeros(shape) if fitted.tally_pulls is None else fitted.tally_pulls
-            found = self._refit_many(counts, shift if pulls is None else pulls, tally_pulls, starts)
+            arrays = (counts, shift if pulls is None else pulls, tally_pulls, starts)
+            found = refit_many(self.anchor(), self._curvature(), *arrays, warm_up=self._warm_up)
             shift, loss, gradient, tallies, solved = (np.array(part) for part in found[:5])
         status, runaway = np.zeros(lanes, np.int8), np.zeros((lanes, len(fitted.readout)))
         refits = Refits(shift, loss, gradient, tallies, status, runaway)

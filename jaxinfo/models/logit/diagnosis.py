@@ -61,7 +61,8 @@ def family_error(solution: Solution, sample: Sample, coefficients: Coefficients)
         )
     k = int(np.argmax(travel))
     back = np.where(np.arange(len(names)) == k, coefficients.starts, values)
-    if np.allclose(*(np.exp(sample.log_probabilities(at)) for at in (values, back)), atol=1e-9):
+    here, there = (np.exp(sample.log_probabilities(at)) for at in (values, back))
+    if np.allclose(here, there, atol=1e-9):
         flat[k], travel[k] = True, 0  # it drifted on rounding error
     if flat.any() and travel[k] < 3:
         return EstimationError(

@@ -1,14 +1,11 @@
 """Refitting any family to each replicate, by the same whitened steps as a plain logit."""
 
-from typing import Any
-
 import jax
+import jax.numpy as jnp
 import numpy as np
 
-from jaxinfo.backend.threads import alone
 from jaxinfo.core.newton import Solution
 from jaxinfo.core.objective import dual_hessian
-from jaxinfo.core.refits import Refit
 from jaxinfo.core.status import Status
 from jaxinfo.families.solving import FamilyAnchor, Likelihood, mean_loss, solve_family
 from jaxinfo.models.logit.estimates import Estimate
@@ -57,7 +54,7 @@ class FamilyRefitter(Refitter):
         return found._replace(
             multipliers=found.multipliers - origin,
             value=found.value + np.sum(mass * gains) / mass.sum(),
-            status=np.int32(Status.SINGULAR) if lost else found.status,
+            status=jnp.where(lost, Status.SINGULAR, found.status),
         )
 
     def _solve_in_range(self, data: Likelihood, start: np.ndarray, free: np.ndarray) -> Solution:
@@ -73,7 +70,7 @@ class FamilyRefitter(Refitter):
         margins = _MARGIN * (found.multipliers - origin)
         at_edge = estimate.coefficients.own & free
         for own in np.flatnonzero(at_edge):
-            at_edge[own] = np.isnan(
+            at_edge[own] = jnp.isnan(
                 mean_loss(family, found.multipliers + margins * each[own], data)
             )
         if not at_edge.any():
@@ -91,8 +88,3 @@ class FamilyRefitter(Refitter):
         self, weights: np.ndarray, moments: np.ndarray | None, start: np.ndarray
     ) -> Solution:
         return self.with_mass(self._estimate.sample.marks(weights), start)
-
-    def _refit_many(self, *arrays: Any) -> Refit:
-        if self._estimate.sample.family.is_penalised:
-            return alone(super()._refit_many, *arrays)
-        return super()._refit_many(*arrays)

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxinfo.backend.threads import alone, alongside
+from jaxinfo.backend.threads import alongside
 from jaxinfo.core.design import Design
 from jaxinfo.core.indices import divergence_sums
 from jaxinfo.core.objective import at_choices
@@ -90,7 +90,7 @@ class LogitSource:
                 columns.append(1 - found.likelihood / found.chance)
             if self.further is not None:
                 weights = self.binding.case_weights(np.asarray(found.counts), len(sample.base))
-                columns.append(alone(further, shared(), thetas, coefficients, weights))
+                columns.append(further(shared(), thetas, coefficients, weights))
             values = np.column_stack(columns)[:, -len(self.statistics) :]
             return values, found.status, thetas, found.coefficients
 

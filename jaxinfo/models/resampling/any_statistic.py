@@ -13,7 +13,6 @@ import pandas as pd
 from jaxinfo.backend.compiling import compiled
 from jaxinfo.backend.functions import Traced
 from jaxinfo.backend.precision import in_float64
-from jaxinfo.backend.threads import alone
 from jaxinfo.core.resamples import map_replicates
 from jaxinfo.data.frames import Frame
 from jaxinfo.data.layouts import naming
@@ -131,8 +130,7 @@ class _StatisticSource:
             counts = resampler.weights(seed, first, plan.lanes)
             if not self.traceable:
                 return np.array([self._on_host(row) for row in np.asarray(counts)])
-            arguments = (*shared(), counts, resampler.unit_of_case, weights)
-            return alone(_evaluate, *arguments) if traced.code.factorises else _evaluate(*arguments)
+            return _evaluate(*shared(), counts, resampler.unit_of_case, weights)
 
         values = run_chunks(compute, wanted, plan, progress, partial=True)
         return values, np.zeros(len(values), np.int8)
