@@ -216,8 +216,8 @@ class LogitSource:
 
     def _own_statistics(self) -> list[tuple[str, float, Kind]]:
         estimate, coefficients = self.estimate, self.estimate.coefficients
-        # External moments and penalties leave no common inflation to take out.
-        inflated = not (estimate.targets.any_external or estimate.sample.family.is_penalised)
+        # A penalty leaves no common inflation to take out.
+        inflated = not estimate.sample.family.is_penalised
         kinds = [
             Kind.FIXED if not free else Kind.COEFFICIENT if inflated and not own else Kind.PLAIN
             for free, own in np.column_stack([coefficients.free, coefficients.own])[
