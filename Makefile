@@ -7,9 +7,11 @@ BIN := $(VENV)/bin
 demo: $(VENV)/with-base
 	$(BIN)/jaxinfo demo
 
-# Each core has a worker already, and idle BLAS threads would spin on the others.
+# Each core has a worker already, and idle BLAS threads would spin on the others. The tests' data
+# is small, so optimising their machine code takes far longer than running it.
 test: $(VENV)/with-test
-	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 8 --dist worksteal
+	OPENBLAS_NUM_THREADS=1 XLA_FLAGS=--xla_backend_optimization_level=0 \
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 8 --dist worksteal
 
 lint: $(VENV)/with-lint
 	$(BIN)/ruff check .

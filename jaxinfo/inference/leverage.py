@@ -152,8 +152,8 @@ class Leverages:
         heavy, hessians = position[units.owner], np.zeros((len(chosen), size, size))
         for run, fitted in runs() if len(chosen) else ():
             add_unit_hessians(hessians, fitted, basis, units.weights[run], heavy[run])
-        spectra = Spectra(*np.linalg.eigh(hessians), units.copies[chosen])
-        vectors = spectra.directions
+        values, vectors = np.linalg.eigh(hessians)
+        spectra = Spectra(values, vectors, units.copies[chosen])
         corrections = vectors * spectra.factors(units.power)[:, None] @ vectors.mT
 
         light = np.where(position < 0, leverage, 0)
